@@ -1,0 +1,27 @@
+"""Who does what to which object, and with which body part."""
+
+from typing import TYPE_CHECKING, Any
+
+from prtt.core.errors import PrttError
+
+if TYPE_CHECKING:
+    from prtt.core.interactions import Interaction, PartState, Result
+    from prtt.inference.detector import Detector
+
+__all__ = ["Detector", "Interaction", "PartState", "PrttError", "Result"]
+
+# Imported on first use, so that `prtt --help` and the evaluators start without torch.
+_HOMES = {
+    "Detector": "prtt.inference.detector",
+    "Interaction": "prtt.core.interactions",
+    "PartState": "prtt.core.interactions",
+    "Result": "prtt.core.interactions",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'prtt' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,23 @@
+"""The `prtt` command. Commands import their work when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from prtt.core.errors import PrttError
+
+app = typer.Typer(
+    help="Find who does what to which object, and with which body part.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except PrttError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)

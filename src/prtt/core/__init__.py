@@ -1,0 +1,1 @@
+"""Records and vocabularies shared by every layer. No torch."""

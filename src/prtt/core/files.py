@@ -1,0 +1,36 @@
+"""Files that are written whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from prtt.core.errors import PrttError
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a hidden sibling of `path`, with the same suffix, that replaces `path` when the block succeeds."""
+    temporary = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise PrttError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")
+
+
+def cache_dir() -> Path:
+    """Where compiled models and frozen features are kept. Everything in it can be rebuilt."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("PRTT_CACHE") or user_cache_path("prtt"))

@@ -1,0 +1,91 @@
+"""What the detector finds. Coordinates are pixels of the upright original."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from prtt.core.wording import phrase
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from prtt.core.boxes import Box
+
+
+@dataclass(slots=True)
+class PartState:
+    """What one body part does in an interaction, such as `right_hand`: `hold`."""
+
+    part: str
+    state: str
+    score: float
+    point: tuple[float, float]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"part": self.part, "state": self.state, "score": _score(self.score), "point": _pixels(self.point)}
+
+
+@dataclass(slots=True)
+class Interaction:
+    person_box: Box
+    object_box: Box | None  # None, like `object`, for a verb without an object
+    object: str | None
+    verb: str
+    score: float
+    parts: tuple[PartState, ...] = ()
+    person_id: int | None = None  # track ids, in video
+    object_id: int | None = None
+    attention: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """On request: where the category decoder looked, as a grid that spans the photo and sums to 1."""
+
+    @property
+    def phrase(self) -> str:
+        """The interaction as people read it: "talks on cell phone"."""
+        return phrase(self.verb, self.object)
+
+    def to_dict(self) -> dict[str, Any]:
+        record = {
+            "person_box": _pixels(self.person_box),
+            "object_box": None if self.object_box is None else _pixels(self.object_box),
+            "object": self.object,
+            "verb": self.verb,
+            "score": _score(self.score),
+            "parts": [part.to_dict() for part in self.parts],
+        }
+        if self.person_id is not None:
+            record |= {"person_id": self.person_id, "object_id": self.object_id}
+        return record
+
+
+@dataclass(slots=True)
+class Result:
+    """The interactions in one photo or video frame."""
+
+    image: str
+    width: int
+    height: int
+    interactions: list[Interaction]
+    frame: int | None = None
+    time: float | None = None  # seconds
+
+    def to_dict(self) -> dict[str, Any]:
+        record: dict[str, Any] = {"image": self.image, "width": self.width, "height": self.height}
+        if self.frame is not None:
+            record |= {"frame": self.frame, "time": self.time}
+        return record | {"interactions": [interaction.to_dict() for interaction in self.interactions]}
+
+    def to_json(self) -> str:
+        """One line of a predictions file."""
+        return json.dumps(self.to_dict())
+
+
+def _pixels(values: Sequence[float]) -> list[float]:
+    return [round(float(value), 2) for value in values]
+
+
+def _score(value: float) -> float:
+    # Significant digits, not decimals: the order of tiny scores matters to average precision.
+    return float(f"{value:.6g}")

@@ -1,0 +1,1 @@
+"""The network, one module per section of the paper."""

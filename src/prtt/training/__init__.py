@@ -1,0 +1,1 @@
+"""Samples, losses, the loop and recipes."""
