@@ -11,6 +11,7 @@ from prtt.core.wording import phrase
 
 if TYPE_CHECKING:
     import numpy as np
+    import supervision
 
     from prtt.core.boxes import Box
 
@@ -80,6 +81,15 @@ class Result:
     def to_json(self) -> str:
         """One line of a predictions file."""
         return json.dumps(self.to_dict())
+
+    def to_supervision(self) -> supervision.Detections:
+        """One row per distinct person or object, with COCO's class id and the score of its best interaction.
+
+        `data` has `class_name` and, for a person, `phrases` and `interactions`: (verb, object's row or None, score).
+        """
+        from prtt.core.instances import to_detections
+
+        return to_detections(self.interactions)
 
 
 def _pixels(values: Sequence[float]) -> list[float]:

@@ -1,0 +1,21 @@
+"""File names and typed verbs, kept as text wherever they are shown."""
+
+import unicodedata
+
+_DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+def printable(text: str) -> str:
+    """Spell out what would steer a terminal or break a line, and bytes of a file name that are not Unicode."""
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") or character in _DIRECTION_CONTROLS
+        else character
+        for character in text
+    )
+
+
+def spreadsheet_cell(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
