@@ -1,0 +1,49 @@
+"""DETR's outputs for training photos, kept on disk so that no run computes them twice."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from prtt.core.files import atomic_path
+from prtt.inference.frozen import FrozenNetworks, input_size, to_pixels
+from prtt.media.images import read_reduced
+from prtt.model.encoder import Maps
+
+
+class FeatureCache:
+    """Keyed by the photo's bytes and the frozen networks' settings, so an edited photo is never served stale.
+
+    An entry takes about 6 MB, most of it the two maps that the pose estimator reads.
+    """
+
+    def __init__(self, folder: Path, frozen: FrozenNetworks) -> None:
+        self.folder, self.frozen = folder, frozen
+
+    def read(self, photo: Path) -> tuple[Maps, Tensor]:
+        """The maps and the decoder's output, as a batch of one."""
+        key = hashlib.sha256(photo.read_bytes() + self.frozen.config.model_dump_json().encode()).hexdigest()[:24]
+        path = self.folder / f"{key}.safetensors"
+        try:
+            stored = load_file(path)
+        except (FileNotFoundError, SafetensorError):
+            stored = self._extract(photo)
+            with atomic_path(path) as temporary:
+                save_file(stored, temporary)
+        fine, middle = (stored[name] * stored[f"{name}_step"] for name in ("fine", "middle"))
+        return Maps(fine, middle, stored["projected"].float(), stored["memory"].float()), stored["queries"].float()
+
+    @torch.no_grad()
+    def _extract(self, photo: Path) -> dict[str, Tensor]:
+        side = self.frozen.config.image_side
+        image, size = read_reduced(photo, side)
+        pixels = to_pixels(image, input_size(*size, side))[None].to(self.frozen.device)
+        fine, middle, projected, memory, queries = (x.cpu().contiguous() for x in self.frozen.detr(pixels))
+        stored = {"projected": projected.half(), "memory": memory.half(), "queries": queries.half()}
+        for name, values in (("fine", fine), ("middle", middle)):
+            step = values.amax((2, 3), keepdim=True).clamp_min(1e-6) / 255
+            stored |= {name: (values / step).round().to(torch.uint8), f"{name}_step": step}
+        return stored
