@@ -16,6 +16,7 @@ from prtt.drawing.style import INK, PAPER, Colour, person_colour
 from prtt.media.images import ImageSource, read_image
 
 Point = tuple[float, float]
+LabelSpots = dict[tuple[int | None, ...], Box]
 
 _SMOOTHED_PIXELS = 3_000_000  # Pillow does not smooth lines, so pictures up to this size are drawn at double size
 _DETAILED_PAIRS = 6  # in a busier picture, labels leave out the body parts
@@ -39,8 +40,11 @@ class _Link:
         return _centre((*self.start, *self.end))
 
 
-def draw(image: ImageSource, interactions: Iterable[Interaction]) -> Image.Image:
-    """A new picture of the same size. Where labels cannot all fit, the least likely pairs go without."""
+def draw(image: ImageSource, interactions: Iterable[Interaction], spots: LabelSpots | None = None) -> Image.Image:
+    """A new picture of the same size. Where labels cannot all fit, the least likely pairs go without.
+
+    For tracked video, pass one dict as `spots` with every frame, and labels stay where they were while they can.
+    """
     photo = read_image(image)
     pairs = group_by_pair(interactions)
     if not pairs:
@@ -54,7 +58,7 @@ def draw(image: ImageSource, interactions: Iterable[Interaction]) -> Image.Image
         canvas.outline(instance.box, colours[instance], heavy=instance in people)
     for link in reversed(links):
         canvas.connect(link)
-    canvas.label(links)
+    canvas.label(links, {} if spots is None else spots)
     return canvas.image.reduce(zoom)
 
 
@@ -101,18 +105,21 @@ class _Canvas:
         for part in link.parts:
             self._dot(self._point(part.point), 1.4, PAPER, link.colour)
 
-    def label(self, links: Sequence[_Link]) -> None:
+    def label(self, links: Sequence[_Link], spots: LabelSpots) -> None:
         placer = LabelPlacer(self.image.size, self._keep_clear(links), self._stroke)
         detailed = len(links) <= _DETAILED_PAIRS
         size = self._type_size if detailed else round(0.85 * self._type_size)
         max_width = min(self.image.width - 4 * self._stroke, 22 * size)
-        placed = []
+        placed, last_spots = [], spots.copy()
+        spots.clear()
         for link in links:
             number = link.pair.person.track_id
             title = ("" if number is None else f"#{number} ") + pair_caption(link.interactions)
             details = part_captions(link.parts)[:_MAX_PART_CAPTIONS] if detailed else []
             label = Label(title, link.interactions[0].score, details, size, max_width)
-            if box := placer.place(label.width, label.height, link.middle):
+            ids = tuple(instance.track_id for instance in link.pair if instance is not None)
+            if box := placer.place(label.width, label.height, link.middle, last_spots.get(ids)):
+                spots[ids] = box
                 placed.append((label, box, link.colour))
                 leader = [link.middle, _nearest(box, link.middle)]
                 self._pen.line(leader, _SHADOW, self._stroke)

@@ -1,1 +1,20 @@
-"""Tracks and events."""
+"""Interactions in video: tracked people and objects, smoothed scores, and events."""
+
+from prtt.media.cameras import Camera
+from prtt.media.clips import Clip
+from prtt.video.analysis import VideoAnalysis
+from prtt.video.event_files import events_csv, events_json, write_events
+from prtt.video.events import Event, find_events
+from prtt.video.timeline import draw_timeline
+
+__all__ = [
+    "Camera",
+    "Clip",
+    "Event",
+    "VideoAnalysis",
+    "draw_timeline",
+    "events_csv",
+    "events_json",
+    "find_events",
+    "write_events",
+]
