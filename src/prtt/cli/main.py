@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from prtt.cli.predict import predict
 from prtt.core.errors import PrttError
 
 app = typer.Typer(
@@ -13,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.callback()(lambda: None)  # without one, Typer would drop the name of a lone command
+app.command()(predict)
 
 
 def main() -> None:

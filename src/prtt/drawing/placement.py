@@ -24,10 +24,11 @@ class LabelPlacer:
         right, bottom = self._size[0] - width - gap, self._size[1] - height - gap
         if right < gap or bottom < gap:
             return None
-        lefts, tops = np.meshgrid(np.linspace(gap, right, _STEPS), np.linspace(gap, bottom, _STEPS))
+        grid = np.meshgrid(np.linspace(gap, right, _STEPS), np.linspace(gap, bottom, _STEPS))
+        lefts, tops = grid[0].ravel(), grid[1].ravel()
         if last is not None:
             lefts, tops = np.append(lefts, min(last[0], right)), np.append(tops, min(last[1], bottom))
-        spots = np.stack([lefts, tops, lefts + width, tops + height], -1).reshape(-1, 4)
+        spots = np.stack([lefts, tops, lefts + width, tops + height], -1)
         to_edge = np.hypot(np.clip(x, spots[:, 0], spots[:, 2]) - x, np.clip(y, spots[:, 1], spots[:, 3]) - y)
         to_centre = np.hypot(spots[:, 0] + width / 2 - x, spots[:, 1] + height / 2 - y)
         hidden = intersection(spots[:, None], self._clear) / np.clip(area(self._clear), 1e-6, width * height)

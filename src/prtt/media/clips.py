@@ -88,7 +88,7 @@ class Clip:
         has_times = container.format.name != "avi"  # AVI only counts frames, and FFmpeg's guesses run late
         for number, frame in enumerate(_surviving_frames(container, stream, damage)):
             ticks = frame.pts if has_times else frame.dts
-            stamped = None if ticks is None else float(ticks * frame.time_base) - origin
+            stamped = None if ticks is None else float(ticks * (stream.time_base or 0)) - origin
             if number == 0 and not has_times:
                 origin, stamped = origin + (stamped or 0.0), 0.0
             if stamped is not None and stamped > time:
@@ -120,9 +120,7 @@ def _surviving_frames(
         except av.FFmpegError:
             damage.found = True
             return []
-        for frame in frames:
-            frame.time_base = stream.time_base  # frames flushed at the end have none
-            damage.found |= frame.is_corrupt
+        damage.found |= any(frame.is_corrupt for frame in frames)
         return frames
 
     try:

@@ -19,7 +19,7 @@ def write_mp4(path: Path, rate: float) -> Iterator[Callable[[Image.Image, float]
     """Yield `add(image, seconds)`. The file appears when the block succeeds. `rate` only times the last frame."""
     with needs_extra("video", "Video"):
         import av
-        from av.video.reformatter import VideoReformatter
+        from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
     reformatter, last_tick = VideoReformatter(), -1
 
@@ -32,8 +32,8 @@ def write_mp4(path: Path, rate: float) -> Iterator[Callable[[Image.Image, float]
             stream.width,
             stream.height,
             "yuv420p",
-            dst_colorspace="ITU709",
-            dst_color_range="MPEG",
+            dst_colorspace=Colorspace.ITU709,
+            dst_color_range=ColorRange.MPEG,
             threads=1,
         )
         last_tick = max(round(time / _TICK), last_tick + 1)

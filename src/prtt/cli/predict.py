@@ -1,0 +1,87 @@
+"""`prtt predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from prtt.core.errors import PrttError
+
+
+def predict(
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="SOURCE", help="Photos, videos, folders of them, or camera:0. By default, a sample photo."),
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="DIR", help="A model folder. By default, the shipped model.", readable=False)
+    ] = None,
+    vocabulary: Annotated[
+        str | None, Option(metavar="NAME", help="everyday, vcoco or hico. By default, the model's own.")
+    ] = None,
+    verbs: Annotated[
+        list[str] | None, Option(metavar="A,B", help='Look for your own verbs or phrases, such as "wash,repair".')
+    ] = None,
+    only_verbs: Annotated[list[str] | None, Option(metavar="A,B", help="Report only these verbs.")] = None,
+    only_objects: Annotated[list[str] | None, Option(metavar="A,B", help="Report only these objects.")] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="T", min=0, max=1, help="The least score to report. By default, the model's.")
+    ] = None,
+    top_k: Annotated[int, Option(metavar="K", min=1, help="The most interactions per photo or frame.")] = 100,
+    fast: Annotated[bool, Option("--fast", help="Trade a little accuracy for speed.")] = False,
+    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1, ...")] = "auto",
+    jsonl: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write JSON Lines, not a table; - is stdout. A stopped run continues when rerun."),
+    ] = None,
+    draw: Annotated[
+        Path | None, Option(metavar="DIR", help="Write annotated photos and videos, and timelines.")
+    ] = None,
+    events: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Video: write events to a .json or .csv file. Repeatable.")
+    ] = None,
+    fps: Annotated[float, Option(metavar="RATE", help="Video: frames to analyse per second.")] = 5.0,
+    until: Annotated[float | None, Option(metavar="SECONDS", help="Video: stop at this time.")] = None,
+) -> None:
+    """Find the interactions in photos and videos."""
+    from prtt.cli.prediction.batch import Batch
+    from prtt.cli.prediction.outputs import Outputs
+    from prtt.cli.prediction.report import Report
+    from prtt.cli.prediction.sources import find_sources
+
+    options = {
+        "vocabulary": vocabulary,
+        "verbs": _words("--verbs", verbs),
+        "only_verbs": _words("--only-verbs", only_verbs),
+        "only_objects": _words("--only-objects", only_objects),
+        "threshold": threshold,
+        "top_k": top_k,
+    }
+    report = Report(tables=jsonl is None)
+    found = find_sources(sources or [_sample_photo()], report.problem)
+    if found:
+        outputs = Outputs(jsonl, draw, events or [])
+        outputs.check(found)
+
+        from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
+
+        detector = Detector.from_pretrained(model, device=device, fast=fast)
+        Batch(detector, options, {"fps": fps, "until": until}, outputs, report).run(found)
+    if report.problems:
+        raise typer.Exit(1)
+
+
+def _words(option: str, values: list[str] | None) -> list[str] | None:
+    if not values:
+        return None
+    words = [word.strip() for value in values for word in value.split(",") if word.strip()]
+    if not words:
+        raise PrttError(f"{option} is empty; give words separated by commas")
+    return list(dict.fromkeys(words))
+
+
+def _sample_photo() -> str:
+    from matplotlib import get_data_path
+
+    return str(Path(get_data_path(), "sample_data", "grace_hopper.jpg"))

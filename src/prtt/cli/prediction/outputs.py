@@ -1,0 +1,56 @@
+"""Where a run writes, checked before any work is done."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from prtt.cli.prediction.jsonl import is_plain_file
+from prtt.cli.prediction.sources import MEDIA_SUFFIXES, Source
+from prtt.core.errors import PrttError
+from prtt.core.files import atomic_path
+from prtt.video.event_files import events_format
+
+_JPEG_MAX_SIDE = 65_500
+
+
+@dataclass(frozen=True, slots=True)
+class Outputs:
+    jsonl: str | None
+    draw: Path | None
+    events: Sequence[Path]
+
+    @property
+    def jsonl_file(self) -> Path | None:
+        return Path(self.jsonl) if self.jsonl is not None and is_plain_file(self.jsonl) else None
+
+    def drawings(self, source: Source) -> list[Path]:
+        return [] if self.draw is None else source.drawings(self.draw)
+
+    def check(self, sources: Sequence[Source]) -> None:
+        """Refuse outputs that would replace a source or each other, or that could only fail at the end."""
+        for path in self.events:
+            events_format(path)
+        if self.events and all(source.kind == "photo" for source in sources):
+            raise PrttError("--events needs a video or a camera; for photos, use --jsonl")
+        if self.jsonl is not None and Path(self.jsonl).suffix.lower() in MEDIA_SUFFIXES:
+            raise PrttError(f"--jsonl would overwrite {self.jsonl} with text; give a name such as results.jsonl")
+        if self.draw is not None and os.path.isfile(self.draw):  # noqa: PTH113 (never raises)
+            raise PrttError(f"--draw needs a folder, and {self.draw} is a file")
+        files = [*self.events, *([Path(self.jsonl)] if self.jsonl not in (None, "-") else [])]
+        for path in files:
+            if os.path.isdir(path):  # noqa: PTH112
+                raise PrttError(f"cannot write {path}: it is a folder")
+        taken = {os.path.realpath(source.name) for source in sources}
+        for path in [*files, *(path for source in sources for path in self.drawings(source))]:
+            if (real := os.path.realpath(path)) in taken:
+                raise PrttError(f"{path} would overwrite a source or another output; choose another name")
+            taken.add(real)
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    picture.thumbnail((_JPEG_MAX_SIDE, _JPEG_MAX_SIDE))
+    with atomic_path(path) as temporary:
+        picture.save(temporary, quality=92, subsampling=0)  # full colour resolution keeps thin lines crisp
