@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from prtt.core.boxes import Box
+
+Benchmark = Literal["hico", "vcoco"]
 
 
 @dataclass(slots=True)
@@ -35,6 +38,7 @@ class Photo:
     instances: list[Instance] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     image_id: int | None = None
+    present_objects: tuple[str, ...] | None = None  # HICO's image-level labels, for Known-Object scoring
 
 
 @dataclass(slots=True)
@@ -43,6 +47,10 @@ class Dataset:
     verbs: tuple[str, ...]
     objects: tuple[str, ...]
     image_dir: Path | None = None  # None for labels without pixels
+    benchmark: Benchmark | None = None  # whose official protocol scores these labels
+    distinct: bool = False  # True where the format rules out that one thing was drawn twice
+    rare_classes: frozenset[int] | None = None  # positions in HICO_CLASSES, where the files give their own count
+    caveats: tuple[str, ...] = ()  # what the format leaves out that a score depends on
 
     def path_of(self, photo: Photo) -> Path | None:
         """Where the photo's pixels should be. The file may still be missing."""

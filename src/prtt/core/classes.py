@@ -29,6 +29,12 @@ OBJECTS = tuple(COCO_NAMES.values())
 HICO_CLASSES = tuple(HicoClass(row["verb"], row["object"], row["rare"] == "1") for row in read_table("hico"))
 """In order of HOI id. Objects have COCO's names."""
 HICO_VERBS = tuple(sorted({hoi.verb for hoi in HICO_CLASSES}))
+HICO_POSITIONS = {(hoi.verb, hoi.object): position for position, hoi in enumerate(HICO_CLASSES)}
+HICO_UNSEEN = {
+    row["split"]: frozenset(int(hoi_id) - 1 for hoi_id in row["unseen_hoi_ids"].split())
+    for row in read_table("hico_zero_shot")
+}
+"""For each of GEN-VLKT's zero-shot splits, the positions in HICO_CLASSES that training must not see."""
 
 VCOCO_CLASSES = tuple(
     VcocoClass(row["verb"], row["action"], row["role"], row["words"], tuple(filter(None, row["objects"].split("|"))))

@@ -1,0 +1,177 @@
+"""Labels and detections as flat arrays over a whole dataset, so that scoring needs no loop over photos."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from prtt.core.annotations import Dataset, Photo
+from prtt.core.boxes import Box
+from prtt.core.classes import PERSON
+from prtt.core.errors import PrttError
+from prtt.core.interactions import Result
+
+NONE = -1
+"""In an array of positions: no object, no class or no match."""
+_NO_BOX = (0.0, 0.0, 0.0, 0.0)
+
+
+@dataclass(slots=True)
+class _Columns:
+    photo: np.ndarray  # positions in the dataset, ascending
+
+    def __len__(self) -> int:
+        return len(self.photo)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, **{column.name: getattr(self, column.name)[rows] for column in fields(self)})
+
+
+@dataclass(slots=True)
+class Pairs(_Columns):
+    verb: np.ndarray  # positions in Scene.verbs
+    object: np.ndarray  # positions in Scene.objects, or NONE
+    boxes: np.ndarray  # [N, 2, 4]: the person's, then the object's or zeros
+
+
+@dataclass(slots=True)
+class Labels(Pairs):
+    ends: np.ndarray  # [N, 2]: rows of Scene.instances; the second may be NONE
+
+
+@dataclass(slots=True)
+class Detections(Pairs):
+    score: np.ndarray
+
+
+@dataclass(slots=True)
+class Instances(_Columns):
+    object: np.ndarray
+    box: np.ndarray
+    labelled: np.ndarray
+
+
+class Scene:
+    """A dataset and a set of predictions for it, with names replaced by positions."""
+
+    def __init__(self, dataset: Dataset, results: Iterable[Result]) -> None:
+        self.dataset = dataset
+        self.notes = list(dataset.caveats)
+        self._verbs = _Positions((verb, at) for at, verb in enumerate(dataset.verbs))
+        self._objects = _Positions((name, at) for at, name in enumerate(dataset.objects))
+        self.instances, self.labels = self._truth()
+        self.people = self.instances.object == self._objects[PERSON]  # a mask over the instances
+        self.detections = self._detections(results)
+        self.verbs, self.objects = tuple(self._verbs), tuple(self._objects)
+        """The dataset's names, then those that only the predictions have."""
+
+    def _truth(self) -> tuple[Instances, Labels]:
+        photos = self.dataset.photos
+        flat = [instance for photo in photos for instance in photo.instances]
+        counts = [len(photo.instances) for photo in photos]
+        instances = Instances(
+            np.repeat(np.arange(len(photos)), counts),
+            np.array([self._objects[instance.category] for instance in flat], int),
+            _floats(instance.box for instance in flat).reshape(-1, 4),
+            np.array([instance.interactions_labelled and not instance.crowd for instance in flat], bool),
+        )
+        rows = [
+            (at, self._verbs[label.verb], first + label.person, NONE if label.object is None else first + label.object)
+            for at, (photo, first) in enumerate(zip(photos, np.cumsum([0, *counts]).tolist(), strict=False))
+            for label in photo.labels
+        ]
+        table = np.array(rows, int).reshape(-1, 4)
+        ends = table[:, 2:]
+        instances.labelled[ends[:, 0]] = True
+        boxes = np.where(ends[..., None] == NONE, 0.0, instances.box[ends])
+        objects = np.where(ends[:, 1] == NONE, NONE, instances.object[ends[:, 1]])
+        return instances, Labels(table[:, 0], table[:, 1], objects, boxes, ends)
+
+    def _detections(self, results: Iterable[Result]) -> Detections:
+        photos = self.dataset.photos
+        finder = _PhotoFinder(photos)
+        blocks: dict[int, np.ndarray] = {}
+        strangers, resized = [], []
+        for result in results:
+            if (at := finder.find(result.image)) is None:
+                strangers.append(result.image)
+                continue
+            if at in blocks:
+                raise PrttError(f"the predictions list {photos[at].file_name} twice, the second time as {result.image}")
+            if photos[at].width and (photos[at].width, photos[at].height) != (result.width, result.height):
+                resized.append(result.image)
+            blocks[at] = _floats(
+                (
+                    *(at, self._verbs[found.verb], NONE if found.object is None else self._objects[found.object]),
+                    *(found.score, *found.person_box, *(found.object_box or _NO_BOX)),
+                )
+                for found in result.interactions
+            )
+        if not blocks:
+            theirs = f"they name {strangers[0]!r}" if strangers else "there are none"
+            raise PrttError(f"no prediction is for a photo of the labels, such as {photos[0].file_name!r}: {theirs}")
+        absent = [photo.file_name for at, photo in enumerate(photos) if at not in blocks]
+        self._note(absent, "Photos without a line of predictions, whose labels count as missed")
+        self._note(strangers, "Predicted photos that the labels do not list, left out")
+        self._note(resized, "Photos whose size differs between labels and predictions")
+        table = np.concatenate([blocks[at] for at in sorted(blocks)]).reshape(-1, 12)
+        photo, verb, category = table[:, :3].astype(int).T
+        self._check_verbs(verb)
+        return Detections(photo, verb, category, table[:, 4:].reshape(-1, 2, 4), table[:, 3])
+
+    def _check_verbs(self, predicted: np.ndarray) -> None:
+        known, names = self.dataset.verbs, list(self._verbs)
+        used = np.unique(predicted)
+        foreign = [names[verb] for verb in used[used >= len(known)]]
+        if known and foreign and len(foreign) == len(used):
+            raise PrttError(
+                f"the predictions have verbs such as {foreign[0]!r} and the labels such as {known[0]!r}, "
+                "with none in common: predict in the vocabulary of the labels"
+            )
+        self._note(foreign, "Predicted verbs that the labels do not have, left out")
+
+    def _note(self, names: Sequence[str], what: str) -> None:
+        if names:
+            self.notes.append(f"{what}: {len(names)}, such as {names[0]!r}.")
+
+
+class _Positions(dict[str, int]):
+    """Gives each new name the next position."""
+
+    def __missing__(self, name: str) -> int:
+        return self.setdefault(name, len(self))
+
+
+class _PhotoFinder:
+    """Finds the photo whose file name shares the longest ending with a path, in whole folder names."""
+
+    def __init__(self, photos: Sequence[Photo]) -> None:
+        names = Counter(photo.file_name for photo in photos)
+        if len(names) < len(photos):
+            raise PrttError(f"the labels list {names.most_common(1)[0][0]} more than once")
+        self._whole = {_parts(photo.file_name): at for at, photo in enumerate(photos)}
+        self._endings = defaultdict(list)
+        for parts, at in self._whole.items():
+            for start in range(1, len(parts)):
+                self._endings[parts[start:]].append(at)
+
+    def find(self, image: str) -> int | None:
+        parts = _parts(image)
+        for start in range(len(parts)):
+            if parts[start:] in self._whole:
+                return self._whole[parts[start:]]
+        longer = self._endings.get(parts, [])
+        if len(longer) > 1:
+            raise PrttError(f"the predictions name {image}, which the labels have in {len(longer)} folders")
+        return longer[0] if longer else None
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return tuple(part for part in name.replace("\\", "/").split("/") if part not in ("", ".", ".."))
+
+
+def _floats(rows: Iterable[Box | tuple[float, ...]]) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(rows), float)

@@ -1,0 +1,72 @@
+"""Field types and conventions that several formats share."""
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from prtt.core.annotations import Dataset, Instance, Label, Photo
+from prtt.core.boxes import Box
+from prtt.core.classes import HICO_CLASSES, OBJECTS, PERSON
+
+MAX_COORDINATE = 1_000_000
+
+Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE, le=MAX_COORDINATE, allow_inf_nan=False)]
+FourNumbers = tuple[Coordinate, Coordinate, Coordinate, Coordinate]
+Side = Annotated[int, Field(gt=0, le=MAX_COORDINATE)]
+Index = Annotated[int, Field(ge=0)]
+HoiId = Annotated[int, Field(ge=1, le=len(HICO_CLASSES))]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1024, pattern=r"^\P{Cc}*$")]
+
+_COCO_SPELLINGS = {name.replace(" ", gap): name for name in OBJECTS for gap in " _-"}
+
+
+def object_name(name: str) -> str:
+    """COCO's spelling for a COCO object (`Cell_Phone` is `cell phone`). Other names stay as they are."""
+    return _COCO_SPELLINGS.get(name.lower(), name)
+
+
+def from_one_based(box: Box) -> Box:
+    """HICO's boxes count pixels from 1 and include both ends."""
+    return box[0] - 1, box[1] - 1, box[2], box[3]
+
+
+def dataset_of(photos: list[Photo]) -> Dataset:
+    """The dataset of a format that lists no classes: it has those that occur."""
+    verbs = {label.verb for photo in photos for label in photo.labels}
+    objects = {instance.category for photo in photos for instance in photo.instances}
+    return Dataset(photos, tuple(sorted(verbs)), (PERSON, *sorted(objects - {PERSON})))
+
+
+class PairList:
+    """Fills a photo from a format that repeats both boxes for each verb. Only equal boxes become one instance."""
+
+    def __init__(self, photo: Photo) -> None:
+        self.photo = photo
+        self._positions: dict[tuple[Box, str, bool], int] = {}
+
+    def instance(self, box: Box, category: str, twin: bool = False) -> int:
+        position = self._positions.setdefault((box, category, twin), len(self.photo.instances))
+        if position == len(self.photo.instances):
+            self.photo.instances.append(Instance(box, category))
+        return position
+
+    def add(
+        self,
+        person_box: Box,
+        verb: str,
+        object_box: Box | None,
+        category: str | None,
+        part_states: tuple[tuple[int, int], ...] | None = None,
+    ) -> None:
+        person, target = self.instance(person_box, PERSON), None
+        if object_box is not None and category is not None:
+            # Two people who hug may have been given the same box. They are still two.
+            target = self.instance(object_box, category, twin=category == PERSON and object_box == person_box)
+        self.photo.labels.append(Label(person, target, verb, part_states))
+
+    def add_hico(
+        self, hoi: int, person_box: Box, object_box: Box, part_states: tuple[tuple[int, int], ...] | None = None
+    ) -> None:
+        """Add a pair of the class at position `hoi`, with HICO's 1-based boxes."""
+        verb, category, _ = HICO_CLASSES[hoi]
+        self.add(from_one_based(person_box), verb, from_one_based(object_box), category, part_states)

@@ -1,0 +1,157 @@
+"""A CSV file with one interaction per row."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from prtt.core.annotations import Dataset, Instance, Photo
+from prtt.core.boxes import Box
+from prtt.core.classes import PERSON
+from prtt.core.errors import PrttError
+from prtt.formats.fields import MAX_COORDINATE, PairList, dataset_of, object_name
+from prtt.formats.problems import Problems
+from prtt.formats.spreadsheet import Numbers, Sheet, read_sheet, write_sheet
+
+_CORNERS = ("x1", "y1", "x2", "y2")
+_EXTENTS = ("x", "y", "w", "h")
+_TEXT = ("image", "verb", "object")
+_SPELLINGS = {"xmin": "x1", "ymin": "y1", "xmax": "x2", "ymax": "y2", "width": "w", "height": "h"}
+_COLUMNS = (
+    {name: name for name in (*_TEXT, "width", "height")}
+    | {f"{owner}_{side}": f"{owner}_{side}" for owner in ("person", "object") for side in _CORNERS + _EXTENTS}
+    | {f"{owner}_{word}": f"{owner}_{side}" for owner in ("person", "object") for word, side in _SPELLINGS.items()}
+    | {"file_name": "image", "filename": "image", "action": "verb", "image_width": "width", "image_height": "height"}
+)
+"""Each accepted column name, and the name that it stands for."""
+_BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"}  # how R, pandas, SQL and people write no value
+
+
+class _CellError(Exception):
+    """The column and the cause."""
+
+
+def read_pair_csv(path: Path) -> Dataset:
+    sheet = read_sheet(path, _COLUMNS)
+    positions = _positions(sheet, path)
+    rows = []
+    photos: dict[str, PairList] = {}
+    with Problems(path) as problems:
+        for line, cells in sheet.rows:
+            if any(cells[len(sheet.columns) :]):
+                problems.add(
+                    f"line {line}", f"has more cells than the header; quote text that holds {sheet.delimiter!r}"
+                )
+            else:
+                row = {name: cells[at] for name, at in positions.items() if at < len(cells)}
+                rows.append((line, {name: cell for name, cell in row.items() if cell and cell.lower() not in _BLANKS}))
+        numbers = Numbers((cell for _, row in rows for name, cell in row.items() if name not in _TEXT), sheet.delimiter)
+        for line, row in rows:
+            try:
+                _add_row(row, numbers, "person_w" in positions, photos)
+            except _CellError as error:
+                problems.add(f"line {line}, {error.args[0]}", error.args[1])
+    corners = [max(instance.box) for pairs in photos.values() for instance in pairs.photo.instances]
+    if corners and max(corners) <= 1.001:
+        raise PrttError(f"{path}: every box lies between 0 and 1: give pixels, not fractions of the photo")
+    return dataset_of([pairs.photo for pairs in photos.values()])
+
+
+def write_pair_csv(dataset: Dataset, path: Path) -> None:
+    header = ["image", "width", "height", *(f"person_{side}" for side in _CORNERS), "verb", "object"]
+    header += [f"object_{side}" for side in _CORNERS]
+    rows = [[photo.file_name, photo.width, photo.height, *row] for photo in dataset.photos for row in _rows_of(photo)]
+    write_sheet(path, [header, *rows])
+
+
+def _positions(sheet: Sheet, path: Path) -> dict[str, int]:
+    """Where each known column is. Other columns are the user's own business."""
+    names = [_COLUMNS.get(column) for column in sheet.columns]
+    sides = _EXTENTS if "person_w" in names and "person_x2" not in names else _CORNERS
+    required = ["image", "verb", *(f"person_{side}" for side in sides)]
+    if any(name and name.startswith("object") for name in names):
+        required += ["object", *(f"object_{side}" for side in sides)]
+    if missing := [name for name in required if name not in names]:
+        raise PrttError(f"{path}: header: no column named {', '.join(missing)}")
+    used = [*required, "width", "height"]
+    if repeated := [name for name, count in Counter(names).items() if name in used and count > 1]:
+        raise PrttError(f"{path}: header: two columns stand for {repeated[0]}")
+    return {name: names.index(name) for name in used if name in names}
+
+
+def _add_row(row: dict[str, str], numbers: Numbers, extents: bool, photos: dict[str, PairList]) -> None:
+    for column in _TEXT:
+        if re.search(r"[\x00-\x1f\x7f-\x9f]", row.get(column, "")) or len(row.get(column, "")) > 1024:
+            raise _CellError(column, "should be one line of text; is a quote not closed?")
+    if "image" not in row:
+        raise _CellError("image", "is empty; repeat the photo's name in each of its rows")
+    person, target = (_box(row, owner, numbers, extents) for owner in ("person", "object"))
+    category = object_name(row["object"]) if "object" in row else None
+    if target and not category:
+        raise _CellError("object", "is empty, but the row has an object box")
+    if category and not target:
+        raise _CellError("object", f"{category!r} has no box; leave the name empty for a verb without an object")
+    if "verb" in row and not person:
+        raise _CellError("verb", f"{row['verb']!r} has no person box")
+    name = row["image"].replace("\\", "/")
+    pairs = photos.get(name) or photos.setdefault(name, PairList(Photo(name)))
+    _set_size(pairs.photo, row, numbers)
+    if person and "verb" in row:
+        pairs.add(person, row["verb"], target, category)
+        return
+    if person:
+        pairs.instance(person, PERSON)
+    if target and category:
+        pairs.instance(target, category)
+
+
+def _box(row: dict[str, str], owner: str, numbers: Numbers, extents: bool) -> Box | None:
+    columns = [f"{owner}_{side}" for side in (_EXTENTS if extents else _CORNERS)]
+    if not any(column in row for column in columns):
+        return None
+    x1, y1, x2, y2 = (_number(row, column, numbers) for column in columns)
+    if extents:
+        x2, y2 = x1 + x2, y1 + y2
+    if x2 < x1 or y2 < y1:
+        cause = "is negative" if extents else "lies before the first corner; name widths and heights _w and _h"
+        raise _CellError(columns[2 if x2 < x1 else 3], cause)
+    return x1, y1, x2, y2
+
+
+def _set_size(photo: Photo, row: dict[str, str], numbers: Numbers) -> None:
+    for column in ("width", "height"):
+        if column in row:
+            value, earlier = _number(row, column, numbers), getattr(photo, column)
+            if value < 1 or not value.is_integer():
+                raise _CellError(column, f"{value:g} is not a number of pixels")
+            if earlier not in (None, value):
+                raise _CellError(column, f"is {value:g}, but {earlier} in an earlier row of this photo")
+            setattr(photo, column, int(value))
+
+
+def _number(row: dict[str, str], column: str, numbers: Numbers) -> float:
+    try:
+        value = numbers.parse(row.get(column, ""))
+    except ValueError as error:
+        raise _CellError(column, str(error)) from error
+    if abs(value) > MAX_COORDINATE:
+        raise _CellError(column, f"{value:g} is past the limit of {MAX_COORDINATE:,} pixels")
+    return value
+
+
+def _rows_of(photo: Photo) -> Iterator[list[str | float | None]]:
+    """A row for each label, and for each box in no label. A row cannot say that a person is unlabelled."""
+    for label in photo.labels:
+        target = None if label.object is None else photo.instances[label.object]
+        yield _row(photo.instances[label.person], label.verb, target)
+    used = {position for label in photo.labels for position in (label.person, label.object)}
+    alone = [i for at, i in enumerate(photo.instances) if at not in used and i.interactions_labelled and not i.crowd]
+    for instance in alone:
+        yield _row(instance, None, None) if instance.category == PERSON else _row(None, None, instance)
+    if not photo.labels and not alone:
+        yield _row(None, None, None)
+
+
+def _row(person: Instance | None, verb: str | None, target: Instance | None) -> list[str | float | None]:
+    boxes = [[None] * 4 if i is None else [round(value, 6) for value in i.box] for i in (person, target)]
+    return [*boxes[0], verb, None if target is None else target.category, *boxes[1]]

@@ -1,0 +1,92 @@
+"""Predictions as JSON Lines, one line per photo or frame."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import FiniteFloat
+
+from prtt.core.annotations import Dataset, Photo
+from prtt.core.errors import PrttError
+from prtt.core.interactions import Interaction, PartState, Result
+from prtt.formats.fields import Coordinate, FourNumbers, Name, PairList, Side, dataset_of, object_name
+from prtt.formats.problems import Problems, validated
+from prtt.formats.sources import collector_paused, opened, parse_json
+
+MAX_LINE_BYTES = 64 << 20  # about 300,000 interactions in one photo
+
+
+@dataclass(slots=True)
+class _Part:
+    part: str
+    state: str
+    score: FiniteFloat
+    point: tuple[Coordinate, Coordinate]
+
+
+@dataclass(slots=True)
+class _Interaction:
+    person_box: FourNumbers
+    object_box: FourNumbers | None
+    object: Name | None
+    verb: Name
+    score: FiniteFloat
+    parts: tuple[_Part, ...] = ()
+    person_id: int | None = None
+    object_id: int | None = None
+
+
+@dataclass(slots=True)
+class _Line:
+    image: str
+    width: Side
+    height: Side
+    interactions: list[_Interaction]
+    frame: int | None = None
+    time: FiniteFloat | None = None
+
+
+def read_predictions(path: Path | str) -> list[Result]:
+    """Read a `.jsonl` or `.jsonl.gz` file, as `prtt predict --jsonl` writes it."""
+    with collector_paused():
+        return list(iter_predictions(Path(path)))
+
+
+def iter_predictions(path: Path) -> Iterator[Result]:
+    """As `read_predictions`, holding one line in memory at a time."""
+    if path.suffix.lower() in (".pkl", ".pickle", ".mat"):
+        raise PrttError(f"{path}: predictions must be JSON Lines, as `prtt predict --jsonl` writes them")
+    with opened(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise PrttError(f"{path}: line {number}: longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+            if line.strip():
+                record = validated(_Line, parse_json(line, path, number), f"{path}: line {number}")
+                with Problems(path) as problems:
+                    result = _result(record, f"line {number}", problems)
+                yield result
+
+
+def as_dataset(results: Iterable[Result], threshold: float = 0.0) -> Dataset:
+    """Predictions that score at least `threshold` as labels, for a person to correct."""
+    photos = []
+    for result in results:
+        if result.frame is not None:
+            raise PrttError(f"{result.image}: frame {result.frame}: labels need photos; save the frames as files")
+        pairs = PairList(Photo(result.image, result.width, result.height))
+        for found in result.interactions:
+            if found.score >= threshold:
+                pairs.add(found.person_box, found.verb, found.object_box, found.object)
+        photos.append(pairs.photo)
+    return dataset_of(photos)
+
+
+def _result(line: _Line, place: str, problems: Problems) -> Result:
+    interactions = []
+    for number, found in enumerate(line.interactions):
+        if (found.object is None) != (found.object_box is None):
+            problems.add(f"{place}: interactions[{number}].object", "must be null exactly when object_box is null")
+        parts = tuple([PartState(p.part, p.state, p.score, p.point) for p in found.parts])
+        name, ids = found.object and object_name(found.object), (found.person_id, found.object_id)
+        interactions.append(Interaction(found.person_box, found.object_box, name, found.verb, found.score, parts, *ids))
+    return Result(line.image, line.width, line.height, interactions, line.frame, line.time)

@@ -1,0 +1,95 @@
+"""CSV as people and spreadsheets save it: any usual delimiter, titles above the header, decimal commas."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from prtt.core.errors import PrttError
+from prtt.core.files import atomic_path
+from prtt.formats.sources import read_bytes
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50  # rows
+_FORMULA = re.compile(r"'*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(slots=True)
+class Sheet:
+    columns: list[str]  # in lower case, with underscores
+    rows: list[tuple[int, list[str]]]  # the line number and cells of each row that holds something
+    delimiter: str
+
+
+def read_sheet(path: Path, known_columns: Collection[str]) -> Sheet:
+    """The header is the early row, under any delimiter, that names the most of `known_columns`."""
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise PrttError(f'{path}: line {line}: not UTF-8 text: save the file as "CSV UTF-8"') from error
+    if "\0" in text:
+        raise PrttError(f'{path}: not UTF-8 text: save the file as "CSV UTF-8"')
+    headers = [
+        (sum(_column(cell) in known_columns for cell in cells), -number, delimiter)
+        for delimiter in _DELIMITERS
+        for number, line in enumerate(islice(io.StringIO(text, newline=""), _HEADER_WITHIN))
+        for cells in [line.split(delimiter)]
+    ]
+    known, skipped, delimiter = max(headers, default=(0, 0, ","))
+    if not known:
+        raise PrttError(f"{path}: no header row with the columns {', '.join(islice(known_columns, 3))}, ...")
+    reader = csv.reader(
+        islice(io.StringIO(text, newline=""), -skipped, None), delimiter=delimiter, skipinitialspace=True
+    )
+    rows, line = [], 1 - skipped
+    try:
+        for cells in reader:
+            rows.append((line, [_text(cell) for cell in cells]))
+            line = reader.line_num + 1 - skipped
+    except csv.Error as error:
+        raise PrttError(f"{path}: line {line}: not valid CSV, perhaps a quote is not closed: {error}") from error
+    header = rows[0][1]
+    body = [(line, cells) for line, cells in rows if any(cells) and cells != header]  # joined files repeat the header
+    return Sheet([_column(cell) for cell in header], body, delimiter)
+
+
+def write_sheet(path: Path, rows: Iterable[Sequence[str | float | None]]) -> None:
+    """An apostrophe keeps spreadsheets from running text as a formula. The byte order mark tells Excel the encoding."""
+    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows(
+            [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
+        )
+
+
+class Numbers:
+    """Reads the numbers of one sheet. Whether 1,234 is near one or over a thousand depends on the other cells."""
+
+    def __init__(self, cells: Iterable[str], delimiter: str) -> None:
+        clear = {cell for cell in cells if _NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)}
+        marks = {mark for mark in ".," if any(mark in cell for cell in clear)}
+        # Semicolons are the habit of countries where a point may group thousands.
+        self._decimal_mark = marks.pop() if len(marks) == 1 else None if marks or delimiter == ";" else "."
+
+    def parse(self, cell: str) -> float:
+        """Raises ValueError with the cause."""
+        plain = cell.replace("\N{MINUS SIGN}", "-")
+        if not _NUMBER.fullmatch(plain):
+            raise ValueError(f"{cell[:40]!r} is not a plain number" if cell else "is empty")
+        if _MAYBE_THOUSANDS.fullmatch(plain) and plain[-4] != self._decimal_mark:
+            raise ValueError(f"{cell!r} may have decimals or thousands: drop the separator, or add a fourth decimal")
+        return float(plain.replace(",", "."))
+
+
+def _column(cell: str) -> str:
+    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+
+
+def _text(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
