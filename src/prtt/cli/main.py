@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from prtt.cli.data import data
+from prtt.cli.evaluate import evaluate
 from prtt.cli.predict import predict
 from prtt.core.errors import PrttError
 
@@ -16,6 +18,8 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)  # without one, Typer would drop the name of a lone command
 app.command()(predict)
+app.command()(evaluate)
+app.add_typer(data, name="data")
 
 
 def main() -> None:

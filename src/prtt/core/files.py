@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,3 +34,14 @@ def cache_dir() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("PRTT_CACHE") or user_cache_path("prtt"))
+
+
+def refuse_overwrite(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+    """Raise if an output would replace an input or another output, or is a folder. None stands for no file."""
+    taken = {os.path.realpath(path) for path in inputs if path is not None}
+    for path in filter(None, outputs):
+        if (real := os.path.realpath(path)) in taken:
+            raise PrttError(f"{path} would overwrite an input or another output; choose another name")
+        if os.path.isdir(real):  # noqa: PTH112 (never raises)
+            raise PrttError(f"cannot write {path}: it is a folder")
+        taken.add(real)

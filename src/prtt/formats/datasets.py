@@ -79,7 +79,7 @@ def _json_reader(content: object, path: Path) -> Callable[[object, Path], Datase
     keys = set(content) if isinstance(content, dict) else set()
     values = content.values() if isinstance(content, dict) else content if isinstance(content, list) else ()
     first = next(iter(values), None)
-    inner_keys = set(first) if isinstance(first, dict) else set()
+    inner_keys: set[str] = set(first) if isinstance(first, dict) else set()
     if "filenames" in keys:
         return read_upt_hico
     if {"annotations", "classes"} <= keys and "interactions" not in keys:

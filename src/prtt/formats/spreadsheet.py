@@ -10,11 +10,11 @@ from pathlib import Path
 
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path
+from prtt.core.text import spreadsheet_cell
 from prtt.formats.sources import read_bytes
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
-_FORMULA = re.compile(r"'*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -60,10 +60,10 @@ def read_sheet(path: Path, known_columns: Collection[str]) -> Sheet:
 
 
 def write_sheet(path: Path, rows: Iterable[Sequence[str | float | None]]) -> None:
-    """An apostrophe keeps spreadsheets from running text as a formula. The byte order mark tells Excel the encoding."""
+    """The byte order mark tells Excel the encoding."""
     with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows(
-            [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
+            [spreadsheet_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
         )
 
 
@@ -92,4 +92,4 @@ def _column(cell: str) -> str:
 
 def _text(cell: str) -> str:
     cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return cell[1:] if cell.startswith("'") and spreadsheet_cell(cell[1:]) == cell else cell

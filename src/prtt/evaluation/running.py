@@ -1,0 +1,49 @@
+"""A model's predictions for the photos of a dataset."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from prtt.core.annotations import Dataset
+from prtt.core.classes import HICO_VERBS, VCOCO_VERBS
+from prtt.core.errors import PrttError
+from prtt.core.interactions import Result
+
+if TYPE_CHECKING:
+    from prtt.inference.detector import Detector
+
+_BENCHMARK_VERBS = {"vcoco": VCOCO_VERBS, "hico": HICO_VERBS}
+
+
+def predictions_of(
+    detector: "Detector",
+    dataset: Dataset,
+    *,
+    vocabulary: str | None = None,
+    top_k: int = 100,
+    on_error: Callable[[PrttError], None] | None = None,
+) -> Iterator[Result]:
+    """The `top_k` best interactions of each photo, whatever their score, under the photo's name in the labels.
+
+    The vocabulary defaults to the model's one that has all the dataset's verbs. A photo that cannot be read raises,
+    or goes to `on_error` and is skipped.
+    """
+    require_photos(dataset)
+    if vocabulary is None:
+        fitting = (name for name, verbs in _BENCHMARK_VERBS.items() if set(dataset.verbs) <= set(verbs))
+        vocabulary = next((name for name in fitting if name in detector.vocabularies), None)
+    paths = [path for photo in dataset.photos if (path := dataset.path_of(photo))]
+    results = detector.predict_many(paths, vocabulary=vocabulary, threshold=0.0, top_k=top_k)
+    for photo, result in zip(dataset.photos, results, strict=True):
+        if not isinstance(result, PrttError):
+            yield replace(result, image=photo.file_name)
+        elif on_error is None:
+            raise result
+        else:
+            on_error(result)
+
+
+def require_photos(dataset: Dataset) -> None:
+    if dataset.image_dir is None:
+        name = dataset.photos[0].file_name
+        raise PrttError(f"a model needs the photos, such as {name}, and none was found: give their folder as --images")
