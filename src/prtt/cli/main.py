@@ -1,5 +1,6 @@
 """The `prtt` command. Commands import their work when they run, so that `--help` is instant."""
 
+import io
 import sys
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from prtt.cli.data import data
 from prtt.cli.evaluate import evaluate
 from prtt.cli.predict import predict
+from prtt.cli.serve import serve
 from prtt.core.errors import PrttError
 
 app = typer.Typer(
@@ -19,10 +21,13 @@ app = typer.Typer(
 app.callback()(lambda: None)  # without one, Typer would drop the name of a lone command
 app.command()(predict)
 app.command()(evaluate)
+app.command()(serve)
 app.add_typer(data, name="data")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name in another script must not stop a run on Windows
     try:
         app()
     except PrttError as error:

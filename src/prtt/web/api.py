@@ -1,0 +1,59 @@
+"""The public HTTP API."""
+
+from contextlib import closing
+from typing import Annotated, Any
+
+from fastapi import APIRouter, File, Request, Response
+from fastapi.responses import JSONResponse
+
+from prtt.media.clips import VIDEO_SUFFIXES
+from prtt.web.schema import ClipForm, ClipPrediction, Health, Info, PhotoForm, Prediction, Problem
+from prtt.web.service import CurrentJob
+
+router = APIRouter()
+
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": description}
+    for status, description in {
+        413: "The upload or the clip is over its limit.",
+        422: "The file cannot be read, or an option is wrong.",
+        503: "Busy: the queue is full. Try again after Retry-After seconds.",
+        "4XX": "Any other mistake in the request.",
+    }.items()
+}
+
+
+@router.post("/predict", response_model=Prediction, responses=_PROBLEMS)
+async def predict(form: Annotated[PhotoForm, File()], job: CurrentJob) -> Response:
+    """The interactions in a photo: the JSON that the command line writes."""
+    result = await job.run(lambda: job.predict(form))
+    return Response(result.to_json() + "\n", media_type="application/json")
+
+
+@router.post("/predict/video", response_model=ClipPrediction, responses=_PROBLEMS)
+async def predict_video(form: Annotated[ClipForm, File()], job: CurrentJob) -> Response:
+    """The events in a clip, and the tracked interactions in each analysed frame."""
+    upload = await job.run(lambda: job.open_clip(form))
+    analysis = upload.analysis
+    frames = [frame.to_dict() async for frame in job.each(job.cleanup.enter_context(closing(iter(analysis))))]
+    summary = {"video": form.name, "duration": round(analysis.duration, 3), "warning": upload.warning}
+    answer = summary | {"events": [event.to_dict() for event in analysis.events], "frames": frames}
+    return await job.run(lambda: JSONResponse(answer))
+
+
+@router.get("/info")
+async def info(request: Request) -> Info:
+    """The model's defaults and this server's limits."""
+    service = request.app.state.service
+    return Info(
+        threshold=service.detector.threshold,
+        vocabularies=list(service.detector.vocabularies),
+        video_suffixes=sorted(VIDEO_SUFFIXES),
+        limits=service.limits,
+    )
+
+
+@router.get("/health")
+async def health() -> Health:
+    """Answers once the model is loaded, also while the queue is full."""
+    return Health()
