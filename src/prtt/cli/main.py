@@ -1,6 +1,7 @@
 """The `prtt` command. Commands import their work when they run, so that `--help` is instant."""
 
 import io
+import logging
 import sys
 
 import typer
@@ -25,7 +26,15 @@ app.command()(serve)
 app.add_typer(data, name="data")
 
 
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up now, since a progress bar swaps the stream
+
+
 def main() -> None:
+    logger = logging.getLogger("prtt")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_Progress()]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name in another script must not stop a run on Windows
     try:

@@ -11,11 +11,17 @@ _WORDS = (
     | {"drink_with": "drink from", NO_INTERACTION: "stay near"}
 )
 _STRESSED_LAST = {"control", "patrol", "begin", "forget", "unwrap", "unzip", "unplug", "equip"}
+_ALONE = {"talk on": "talk on the phone", "work on": "work on a computer", "lie on": "lie down", "look at": "look"}
+_CUTLERY = ("fork", "knife", "spoon")
 
 
-def words(verb: str) -> str:
-    """The base form of a verb id: "talk on" for `talk_on_phone_instr`."""
-    return _WORDS.get(verb, verb.replace("_", " "))
+def words(verb: str, object_name: str | None) -> str:
+    """The base form of a verb id: "sit on" for `sit_instr`, or "sit" if it has no object."""
+    if verb not in _WORDS:
+        return verb.replace("_", " ")
+    if object_name is None:
+        return _ALONE.get(_WORDS[verb], _WORDS[verb].split()[0])
+    return "eat with" if verb == "eat" and object_name in _CUTLERY else _WORDS[verb]
 
 
 def phrase(verb: str, object_name: str | None = None) -> str:
@@ -23,7 +29,7 @@ def phrase(verb: str, object_name: str | None = None) -> str:
     if verb == NO_INTERACTION:
         text = "does nothing with"
     elif verb in _WORDS:
-        head, *rest = _WORDS[verb].split()
+        head, *rest = words(verb, object_name).split()
         text = " ".join([_third_person(head), *rest])
     else:
         text = verb
@@ -32,7 +38,7 @@ def phrase(verb: str, object_name: str | None = None) -> str:
 
 def caption(verb: str, object_name: str | None) -> str:
     """The sentence that SigLIP compares a pair with: "a person talking on a cell phone"."""
-    head, *rest = words(verb).lower().split()
+    head, *rest = words(verb, object_name).lower().split()
     parts = ["a person", _gerund(head), *rest]
     if object_name is not None and not " ".join(rest).endswith(object_name):
         parts.append(_with_article(object_name))

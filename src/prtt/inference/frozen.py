@@ -95,7 +95,12 @@ class FrozenNetworks:
         return digest.digest()
 
     def _runner(
-        self, name: str, source: str, load: Callable[[], nn.Module], examples: tuple[Tensor, ...], shapes: list[list[int]]
+        self,
+        name: str,
+        source: str,
+        load: Callable[[], nn.Module],
+        examples: tuple[Tensor, ...],
+        shapes: list[list[int]],
     ) -> Runner:
         if self._ranges:
 

@@ -56,7 +56,9 @@ class Compiled:
                 with FileLock(self._path.with_suffix(".lock")):
                     model = self._load() or self._compile(name, build(), examples, shapes)
             except OSError as error:
-                raise PrttError(f"cannot use {cache_dir()}: {error.strerror}; set PRTT_CACHE to another folder") from error
+                raise PrttError(
+                    f"cannot use {cache_dir()}: {error.strerror}; set PRTT_CACHE to another folder"
+                ) from error
         self._request = model.create_infer_request()
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -70,7 +72,9 @@ class Compiled:
         except (OSError, RuntimeError):  # absent or damaged
             return None
 
-    def _compile(self, name: str, module: nn.Module, examples: tuple[Tensor, ...], shapes: Sequence[Sequence[int]]) -> Any:
+    def _compile(
+        self, name: str, module: nn.Module, examples: tuple[Tensor, ...], shapes: Sequence[Sequence[int]]
+    ) -> Any:
         log.info("Compiling %s for this processor (once)", name)
         types = [self._ov.Type(example.numpy().dtype) for example in examples]
         inputs = [(self._ov.PartialShape(shape), kind) for shape, kind in zip(shapes, types, strict=True)]

@@ -37,6 +37,13 @@ def tokens_to_map(tokens: Tensor) -> Tensor:
     return tokens[:, None].permute(0, 3, 1, 2)
 
 
+def zero_linear(before: int, after: int) -> nn.Linear:
+    """A layer that starts silent, so that a network trained without pixels is unchanged when it first sees them."""
+    layer = nn.Linear(before, after, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
 class Mlp(nn.Module):
     def __init__(self, *widths: int) -> None:
         super().__init__()
@@ -49,10 +56,11 @@ class Mlp(nn.Module):
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, heads: int, dropout: float = 0.0) -> None:
+    def __init__(self, width: int, heads: int, dropout: float = 0.0, key_width: int | None = None) -> None:
         super().__init__()
         self.heads, self.dropout = heads, dropout
-        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
+        self.q_proj, self.out_proj = nn.Linear(width, width), nn.Linear(width, width)
+        self.k_proj, self.v_proj = nn.Linear(key_width or width, width), nn.Linear(key_width or width, width)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None) -> Tensor:
         """Queries [B, Q, D] attend to keys and values [B, K, D]; `bias` broadcasts to [B, heads, Q, K]."""

@@ -66,7 +66,9 @@ class Siglip(nn.Module):
                 tower = cls()
             tower.load_state_dict(state, assign=True)
         except Exception as error:  # safetensors raises a bare Exception subclass
-            raise PrttError(f"{path} is damaged, or is not SigLIP-B/16 at 224 px: delete it to download it again") from error
+            raise PrttError(
+                f"{path} is damaged, or is not SigLIP-B/16 at 224 px: delete it to download it again"
+            ) from error
         return tower.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor, bias: Tensor) -> tuple[Tensor]:

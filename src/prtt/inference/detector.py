@@ -1,0 +1,170 @@
+"""The public face of the package."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import groupby, islice
+from pathlib import Path
+from typing import NamedTuple, Self, Unpack
+
+import torch
+from torch import Tensor
+
+from prtt.core.errors import PrttError
+from prtt.core.interactions import Result
+from prtt.inference.findings import to_interactions
+from prtt.inference.frozen import FrozenNetworks, input_size, to_pixels
+from prtt.inference.questions import Options, Question, Questions
+from prtt.inference.verb_table import vocabulary_names
+from prtt.media.images import ImageSource, read_reduced
+from prtt.model.config import ModelConfig
+from prtt.model.folder import SHIPPED, Model
+
+_FAST_SIDE = 0.8  # of the model's own
+_GPU_BATCH = 16
+
+
+class _Photo(NamedTuple):
+    name: str
+    size: tuple[int, int]
+    pixels: Tensor
+
+
+class Detector:
+    """Finds who does what to which object. One detector may be shared by several threads."""
+
+    def __init__(self, model: Model, *, device: str = "auto", fast: bool = False, int8: bool = True) -> None:
+        self.device = choose_device(device)
+        network = model.network.to(self.device).eval()
+        if fast:
+            network.config = _faster(network.config)
+        self.config = network.config
+        self.frozen = FrozenNetworks(self.config.frozen, model.ranges if int8 else {}, self.device)
+        self.fingerprint = f"{model.digest} {self.device.type} fast={fast} int8={int8}"
+        """Changes with anything but the options and the photo that could change a result."""
+        self._questions = Questions(model, self.frozen)
+        self._lock = threading.Lock()
+
+    @classmethod
+    def from_pretrained(
+        cls, model: str | os.PathLike[str] | None = None, *, device: str = "auto", fast: bool = False, int8: bool = True
+    ) -> Self:
+        """Load a model folder, or the shipped model.
+
+        Args:
+            device: `auto` takes a CUDA GPU if there is one.
+            fast: trade a little accuracy for speed: a smaller image, and SigLIP only for typed verbs.
+            int8: on a CPU, run the frozen networks in 8 bits through OpenVINO. Otherwise PyTorch runs them in 32.
+        """
+        return cls(Model.load(SHIPPED if model is None else Path(model)), device=device, fast=fast, int8=int8)
+
+    @property
+    def vocabularies(self) -> tuple[str, ...]:
+        """The names that `vocabulary` takes, the default first."""
+        return vocabulary_names(self.config)
+
+    @property
+    def threshold(self) -> float:
+        return self.config.scoring.threshold
+
+    def warm_up(self) -> None:
+        """Download, compile and load now what the first photo would otherwise wait for."""
+        self.predict(torch.zeros(48, 64, 3, dtype=torch.uint8).numpy())
+
+    def predict(self, source: ImageSource, **options: Unpack[Options]) -> Result:
+        """The interactions in one photo, best first: a path, a PIL image, an RGB array or a binary file.
+
+        Args:
+            vocabulary: one of `vocabularies`.
+            verbs: your own verbs or phrases, in place of a vocabulary.
+            threshold: the least score to report; by default the model's own.
+            top_k: the most interactions to report (100).
+            only_verbs, only_objects: report nothing else.
+            attention: also give where the category decoder looked.
+        """
+        question = self._ask(options)
+        return self._answer([self._read(source)], question)[0]
+
+    def predict_many(self, sources: Iterable[ImageSource], **options: Unpack[Options]) -> Iterator[Result | PrttError]:
+        """`predict` for each source, lazily and in order. A photo that cannot be read yields its error."""
+        if isinstance(sources, str | os.PathLike):
+            raise PrttError("predict_many takes a list of photos; for one photo, use predict")
+        return self._stream(sources, self._ask(options))
+
+    def _stream(self, sources: Iterable[ImageSource], question: Question) -> Iterator[Result | PrttError]:
+        size = 1 if self.device.type == "cpu" else _GPU_BATCH
+        photos = self._read_ahead(sources, size)
+        while batch := list(islice(photos, size)):
+            answers: dict[int, Result | PrttError] = {n: x for n, x in enumerate(batch) if isinstance(x, PrttError)}
+            read = sorted((x.pixels.shape, n, x) for n, x in enumerate(batch) if isinstance(x, _Photo))
+            for _, same_shape in groupby(read, lambda entry: entry[0]):
+                _, numbers, group = zip(*same_shape, strict=True)
+                answers |= zip(numbers, self._answer(group, question), strict=True)
+            yield from (answers[number] for number in range(len(batch)))
+
+    def _read_ahead(self, sources: Iterable[ImageSource], ahead: int) -> Iterator[_Photo | PrttError]:
+        def read(source: ImageSource) -> _Photo | PrttError:
+            try:
+                return self._read(source)
+            except PrttError as error:
+                return error
+
+        with ThreadPoolExecutor(min(ahead, 8)) as pool:
+            pending: deque[Future[_Photo | PrttError]] = deque()
+            for source in sources:
+                pending.append(pool.submit(read, source))
+                if not isinstance(source, str | os.PathLike):
+                    pending[-1].result()  # the caller may reuse an array or close a file once asked for the next
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def _read(self, source: ImageSource) -> _Photo:
+        side = self.config.frozen.image_side
+        image, size = read_reduced(source, side)
+        name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+        return _Photo(name, size, to_pixels(image, input_size(*size, side)))
+
+    def _ask(self, options: Options) -> Question:
+        with self._lock:
+            return self._questions.ask(**options)
+
+    def _answer(self, photos: Sequence[_Photo], question: Question) -> list[Result]:
+        pixels = torch.stack([photo.pixels for photo in photos]).to(self.device)
+        sizes = torch.tensor([photo.size for photo in photos], dtype=torch.float32, device=self.device)
+        with self._lock, torch.no_grad():
+            findings, attention = question.pipeline(pixels, sizes, question.attention)
+            findings = question.narrow(findings)
+        table = question.pipeline.table
+        return [
+            Result(
+                photo.name,
+                *photo.size,
+                to_interactions(
+                    findings, n, table.verbs, table.objects, question.top_k, None if attention is None else attention[n]
+                ),
+            )
+            for n, photo in enumerate(photos)
+        ]
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except Exception as error:  # each backend that is absent fails in its own way
+        raise PrttError(f"the device {name!r} is not available here: use auto, cpu or an installed GPU") from error
+    return device
+
+
+def _faster(config: ModelConfig) -> ModelConfig:
+    frozen = config.frozen.model_copy(update={"image_side": round(_FAST_SIDE * config.frozen.image_side)})
+    appearance = config.appearance
+    if appearance is not None:
+        typed = {name: gains for name, gains in appearance.captions.items() if name == "typed"}
+        appearance = appearance.model_copy(update={"captions": typed})
+    return config.model_copy(update={"frozen": frozen, "appearance": appearance})

@@ -1,0 +1,91 @@
+"""Pixels in, scored pairs out: the one definition that the detector runs and `prtt export` writes."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from prtt.inference.caption_evidence import CaptionEvidence, shifted
+from prtt.inference.findings import Findings, gather_findings
+from prtt.inference.frozen import Runner
+from prtt.inference.pair_nms import pair_nms
+from prtt.inference.verb_table import VerbTable
+from prtt.inference.views import Views, choose_views, describe
+from prtt.model.detections import select_detections
+from prtt.model.encoder import Maps
+from prtt.model.network import Prtt
+from prtt.model.pairs import Pairs, Scene
+from prtt.model.regions import take
+
+_MAX_POSED, _WORTH_A_POSE = 40, 0.04
+
+
+class Frozen(Protocol):
+    @property
+    def detr(self) -> Runner: ...
+
+    @property
+    def siglip(self) -> Runner: ...
+
+
+class Pipeline(nn.Module):
+    """With `trim`, padding is cut between stages. Without it no shape depends on the photo, and no value is read back."""
+
+    def __init__(
+        self, network: Prtt, frozen: Frozen, table: VerbTable, evidence: CaptionEvidence | None, trim: bool = True
+    ) -> None:
+        super().__init__()
+        self.network, self.frozen, self.table, self.evidence, self.trim = network, frozen, table, evidence, trim
+        self.config = network.config
+
+    def forward(self, pixels: Tensor, sizes: Tensor, attention: bool = False) -> tuple[Findings, Tensor | None]:
+        """`pixels` [B, 3, H, W] are bytes; `sizes` [B, 2] is the width and height that boxes are given for."""
+        scene, pairs, people = self.propose(pixels, sizes)
+        verdict = self.network.classify(scene, pairs, self.keypoints(scene, pairs, people), attention)
+        raw = self.network.log_scores(pairs, verdict.verb_logits[-1]).exp()
+        scores = self.table(raw, pairs.object_classes)
+        if self.config.appearance is not None and (self.evidence is not None or self.network.probe is not None):
+            embeddings = self.look(pixels, sizes, pairs, scores)
+            if self.network.probe is not None:
+                seen = (embeddings != 0).any(-1, keepdim=True)
+                scores = self.table(shifted(raw, self.network.probe(embeddings) * seen), pairs.object_classes)
+            if self.evidence is not None:
+                self.evidence.prepare(pairs.object_classes[(embeddings != 0).any(-1)] if self.trim else None)
+                scores = self.evidence(scores, embeddings, pairs.object_classes)
+        scores = pair_nms(scores * self.table.reported, pairs, len(self.config.objects), self.config.scoring)
+        return gather_findings(scores, pairs, verdict), verdict.attention
+
+    def propose(self, pixels: Tensor, sizes: Tensor) -> tuple[Scene, Pairs, Tensor]:
+        """The pair stage. The last value is the boxes [B, P, 4] that `Pairs.person_index` counts in."""
+        *maps, queries = self.frozen.detr(pixels)
+        scene, stage = Scene(sizes, Maps(*maps)), self.network.pair_stage
+        people, things = select_detections(*self.network.detection_heads(queries), queries, sizes, stage.config)
+        if self.trim:
+            people, things = people.trimmed(), things.trimmed()
+        pairs = stage.likeliest(stage(scene, people, things)[0])
+        return scene, pairs.trimmed() if self.trim else pairs, people.boxes
+
+    def keypoints(self, scene: Scene, pairs: Pairs, people: Tensor) -> Tensor:
+        """[B, Q, 17, 3], estimated once for each person in a likely pair. The others get zero confidence."""
+        alone = pairs.object_classes == len(self.config.objects)
+        chance = pairs.interaction_logits.sigmoid() * pairs.valid * torch.where(alone, 0.1, 1.0)
+        mine = pairs.person_index[:, None] == torch.arange(people.shape[1], device=people.device)[:, None]
+        need, chosen = (mine * chance[:, None]).amax(-1).topk(min(_MAX_POSED, people.shape[1]), 1)
+        if self.trim:
+            count = max(1, int((need > _WORTH_A_POSE).sum(1).max()))
+            need, chosen = need[:, :count], chosen[:, :count]
+        posed = self.network.pose(scene.maps, take(people, chosen), scene.extent)
+        owner = (pairs.person_index[..., None] == chosen[:, None]) & (need > _WORTH_A_POSE)[:, None]
+        return (owner[..., None, None] * posed[:, None]).sum(2)
+
+    def look(self, pixels: Tensor, sizes: Tensor, pairs: Pairs, scores: Tensor) -> Tensor:
+        """SigLIP's embedding [B, Q, 768] of the likeliest pairs."""
+        config = self.config.appearance
+        assert config is not None
+        # A person alone is nearly sure to stand or sit, which must not draw the view away from an interaction.
+        strength = scores.amax(-1) * torch.where(pairs.object_classes == len(self.config.objects), 0.05, 1.0)
+        views = choose_views(pairs, strength, sizes, config)
+        if self.trim:
+            count = max(1, int(views.members.any(-1).sum(1).max()))
+            views = Views(*(field[:, :count] for field in views))
+        return describe(self.frozen.siglip, pixels, sizes, pairs, views, config.side)

@@ -1,0 +1,64 @@
+"""A vocabulary as tensors: from the network's verbs to the verbs that are reported."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from prtt.core import vocabulary as vocabularies
+from prtt.core.errors import PrttError
+from prtt.core.vocabulary import Key, Vocabulary
+from prtt.model.config import ModelConfig, OwnVocabulary
+
+_UNKNOWN_VERB_SHARE = 0.05
+
+
+def vocabulary_names(config: ModelConfig) -> tuple[str, ...]:
+    return ("own",) if isinstance(config.vocabularies, OwnVocabulary) else config.vocabularies
+
+
+def vocabulary_of(config: ModelConfig, name: str | None = None) -> Vocabulary:
+    names = vocabulary_names(config)
+    if name is not None and name not in names:
+        raise PrttError(f"this model has no vocabulary {name!r}: choose from {', '.join(names)}")
+    if isinstance(config.vocabularies, OwnVocabulary):
+        return vocabularies.own(config.objects, config.vocabularies.bare, config.vocabularies.transitive)
+    return vocabularies.BUILT_IN[name or names[0]]()
+
+
+def key_mask(objects: Iterable[str], verbs: Iterable[str], keys: Iterable[Key]) -> Tensor:
+    """[objects + 1, verbs]: true at `keys`. The last row is "no object"."""
+    chosen, columns = set(keys), list(verbs)
+    return torch.tensor([[(verb, name) in chosen for verb in columns] for name in [*objects, None]])
+
+
+class VerbTable(nn.Module):
+    allowed: Tensor  # [objects + 1, verbs]
+    sources: Tensor  # [objects + 1, verbs, K]: the network's verbs behind each
+    shares: Tensor  # the same shape: their weights, which sum to 1, or to 0 for a verb that the network lacks
+    unknown: Tensor  # [objects + 1, verbs]: true for the latter
+    reported: Tensor  # [verbs]
+    says: Tensor  # [verbs, verbs]: 1 where the row's verb makes the column's redundant
+
+    def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.vocabulary, self.verbs, self.objects = vocabulary, vocabulary.verbs, (*config.objects, None)
+        columns = {verb: column for column, verb in enumerate(config.verbs)}
+        depth = max(map(len, vocabulary.entries.values()))
+        cells = [[vocabulary.entries.get((verb, name), ()) for verb in self.verbs] for name in self.objects]
+        sources = [[[columns[verb] for verb in cell] + [-1] * (depth - len(cell)) for cell in row] for row in cells]
+        used = (torch.tensor(sources) >= 0).float()
+        self.register_buffer("allowed", key_mask(config.objects, self.verbs, vocabulary.entries))
+        self.register_buffer("sources", torch.tensor(sources).clamp_min(0))
+        self.register_buffer("shares", used / used.sum(-1, keepdim=True).clamp_min(1))
+        self.register_buffer("unknown", self.allowed & (used.sum(-1) == 0))
+        self.register_buffer("reported", torch.tensor([verb not in vocabulary.rivals for verb in self.verbs]))
+        says = [[verb in vocabulary.said_by.get(other, ()) for other in self.verbs] for verb in self.verbs]
+        self.register_buffer("says", torch.tensor(says).float())
+
+    def forward(self, scores: Tensor, object_classes: Tensor) -> Tensor:
+        """Scores [B, Q, verbs], zero where the verb does not go with the object, from the network's scores."""
+        sources = self.sources[object_classes]
+        known = (scores.gather(-1, sources.flatten(2)).reshape(sources.shape) * self.shares[object_classes]).sum(-1)
+        # Geometry can only say that the pair does something. Whether it is a typed verb is for SigLIP to say.
+        return known + self.unknown[object_classes] * _UNKNOWN_VERB_SHARE * known.amax(-1, keepdim=True)

@@ -1,0 +1,61 @@
+"""Where SigLIP looks. It costs half of what DETR does, so a photo gets a few crops, not one for each pair."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from prtt.model.config import AppearanceConfig
+from prtt.model.pairs import Pairs
+from prtt.model.regions import areas, around, cells_in, centres, hull, roi_align, shared_area, sides, take
+from prtt.model.siglip import PATCH
+
+_MARGIN, _MAX_STRETCH, _INSIDE = 1.1, 1.4, 0.8
+
+
+class Views(NamedTuple):
+    boxes: Tensor  # [B, V, 4]
+    members: Tensor  # [B, V, Q]: the pairs that each view describes; a pair is in one view at most
+
+
+def choose_views(pairs: Pairs, strength: Tensor, sizes: Tensor, config: AppearanceConfig) -> Views:
+    """Each view frames the strongest pair not yet seen. The last widens to take in the others that matter."""
+    regions, unseen = hull(pairs.person_boxes, pairs.object_boxes), pairs.valid
+    boxes, members = [], []
+    for number in range(config.views):
+        peak, anchor = (strength * unseen).max(1, keepdim=True)
+        view = take(regions, anchor)
+        if number == config.views - 1:
+            others = torch.where((unseen & (strength > 0.6 * peak))[..., None], regions, view)
+            view = torch.cat([others[..., :2].amin(1, keepdim=True), others[..., 2:].amax(1, keepdim=True)], -1)
+        view = _framed(view, sizes[:, None])
+        inside = unseen & (shared_area(regions, view) >= _INSIDE * areas(regions))
+        inside = inside & (peak > (config.min_strength if number else 0))
+        boxes.append(view)
+        members.append(inside)
+        unseen = unseen & ~inside
+    return Views(torch.cat(boxes, 1), torch.stack(members, 1))
+
+
+def _framed(boxes: Tensor, sizes: Tensor) -> Tensor:
+    """With a margin, nearly square, and moved to lie inside the photo."""
+    size = _MARGIN * sides(boxes)
+    size = torch.minimum(torch.maximum(size, size.amax(-1, keepdim=True) / _MAX_STRETCH), sizes)
+    return around(torch.minimum(torch.maximum(centres(boxes), size / 2), sizes - size / 2), size)
+
+
+def describe(
+    siglip: Callable[..., tuple[Tensor, ...]], pixels: Tensor, sizes: Tensor, pairs: Pairs, views: Views, side: int
+) -> Tensor:
+    """A unit embedding [B, Q, 768] of each pair, pooled over its own patches; zeros for a pair in no view."""
+    shares = views.boxes / sizes.repeat(1, 2)[:, None]
+    crops = F.avg_pool2d(roi_align(pixels.float(), shares, 2 * side, 2 * side).flatten(0, 1), 2)
+    origin, scale = (x.repeat(1, 1, 2)[:, :, None] for x in (views.boxes[..., :2], sides(views.boxes)))
+    person, thing = (
+        cells_in((boxes[:, None] - origin) / scale, side // PATCH, side // PATCH)
+        for boxes in (pairs.person_boxes, pairs.object_boxes)
+    )
+    embeddings = siglip(crops, (torch.maximum(person, thing) + 1e-3).log().flatten(0, 1))[0]
+    return (embeddings.reshape(*views.members.shape, -1) * views.members[..., None]).sum(1)

@@ -1,0 +1,49 @@
+"""From DETR's 100 queries to the distinct people and objects of a photo."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from prtt.model.config import PairedDetectionsConfig
+from prtt.model.regions import iou, suppress, take
+
+PERSON_CLASS = 0
+
+
+class Detections(NamedTuple):
+    """Padded rows [B, N]. Padding has the score 0."""
+
+    boxes: Tensor  # corners in pixels
+    classes: Tensor
+    scores: Tensor
+    features: Tensor | None = None  # DETR's decoder output; None for samples without pixels
+
+    def take(self, index: Tensor) -> "Detections":
+        features = None if self.features is None else take(self.features, index)
+        return Detections(take(self.boxes, index), take(self.classes, index), take(self.scores, index), features)
+
+    def trimmed(self) -> "Detections":
+        """Without the trailing rows that are padding in every photo. This reads a value back from the device."""
+        count = max(1, int((self.scores > 0).sum(1).max()))
+        return self.take(torch.arange(count, device=self.scores.device)[None])
+
+
+def select_detections(
+    logits: Tensor, boxes: Tensor, features: Tensor, sizes: Tensor, config: PairedDetectionsConfig
+) -> tuple[Detections, Detections]:
+    """The people, and all that a person may act on, which includes other people. Both are sorted by falling score.
+
+    `boxes` [B, Q, 4] are shares of the photo, and `sizes` [B, 2] its width and height.
+    """
+    scores, classes = logits.float().softmax(-1)[..., :-1].max(-1)
+    found = Detections(boxes.float().clamp(0, 1) * sizes.repeat(1, 2)[:, None], classes, scores, features)
+    same_class = classes[:, :, None] == classes[:, None]
+    duplicates = same_class & (iou(found.boxes[:, :, None], found.boxes[:, None]) > config.duplicate_overlap)
+    least = torch.where(classes == PERSON_CLASS, config.min_person_score, config.min_score)
+    scores = suppress(scores[..., None], duplicates)[..., 0] * (scores >= least)
+
+    def best(scores: Tensor, count: int) -> Detections:
+        return found._replace(scores=scores).take(scores.topk(min(count, scores.shape[1]), 1).indices)
+
+    return best(scores * (classes == PERSON_CLASS), config.max_people), best(scores, scores.shape[1])

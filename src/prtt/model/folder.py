@@ -1,0 +1,87 @@
+"""The model folder: `config.json` and `model.safetensors`."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import torch
+from pydantic import ValidationError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from prtt.core.errors import PrttError
+from prtt.core.files import atomic_path
+from prtt.model.config import FORMAT_VERSION, ModelConfig, first_problem
+from prtt.model.detr import substate
+from prtt.model.network import Prtt
+
+SHIPPED = Path(__file__).parent.parent / "weights"
+_CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+
+
+@dataclass
+class Model:
+    network: Prtt
+    ranges: dict[str, Tensor] = field(default_factory=dict)
+    """The frozen networks' INT8 ranges."""
+    captions: dict[str, Tensor] = field(default_factory=dict)
+    """SigLIP's embedding of each caption of the built-in vocabularies."""
+    digest: str = ""
+    """Of the two files, for a model that was loaded."""
+
+    def save(self, folder: Path) -> None:
+        """In 16 bits. Both files are written in full before either replaces an earlier one."""
+        parts = {"network": self.network.state_dict(), "ranges": self.ranges, "captions": self.captions}
+        tensors = {f"{part}.{name}": _stored(value) for part, state in parts.items() for name, value in state.items()}
+        with atomic_path(folder / _CONFIG) as config, atomic_path(folder / _WEIGHTS) as weights:
+            config.write_text(self.network.config.model_dump_json(indent=1) + "\n", encoding="utf-8")
+            weights.write_bytes(save(tensors))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            text, data = (folder / _CONFIG).read_bytes(), (folder / _WEIGHTS).read_bytes()
+        except OSError as error:
+            raise PrttError(
+                f"{folder} is not a model folder ({Path(error.filename).name}: {error.strerror}): "
+                f"give the folder that `prtt train --out` wrote, which holds {_CONFIG} and {_WEIGHTS}"
+            ) from error
+        config = _read_config(text, folder / _CONFIG)
+        with torch.random.fork_rng([]):  # building layers draws numbers, which is no business of the caller's seed
+            network = Prtt(config)
+        try:
+            tensors = load(data)
+        except Exception as error:  # safetensors raises a bare Exception subclass
+            raise PrttError(f"{folder / _WEIGHTS} is damaged ({error}): copy the model folder again") from error
+        try:
+            network.load_state_dict(substate(tensors, "network."))
+        except RuntimeError as error:
+            raise PrttError(f"{folder / _WEIGHTS} does not fit the {_CONFIG} beside it: copy both again") from error
+        digest = hashlib.sha256(text + data).hexdigest()[:16]
+        return cls(network.eval(), substate(tensors, "ranges."), substate(tensors, "captions."), digest)
+
+
+def _stored(value: Tensor) -> Tensor:
+    value = value.detach().cpu().contiguous()
+    # A batch norm's variance can be too small or too large for 16 bits, and vectors weigh little.
+    return value.half() if value.is_floating_point() and value.dim() > 1 else value.clone()
+
+
+def _read_config(text: bytes, path: Path) -> ModelConfig:
+    try:
+        content = json.loads(text)
+    except ValueError as error:
+        raise PrttError(f"{path} is not valid JSON ({error})") from error
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise PrttError(f"{path} has no format_version: this is not a PRTT model folder")
+    if version > FORMAT_VERSION:
+        raise PrttError(
+            f"{path} has format version {version}, and this PRTT reads up to {FORMAT_VERSION}: upgrade PRTT"
+        )
+    try:
+        return ModelConfig.model_validate(content)
+    except ValidationError as error:
+        raise PrttError(f"{path}: {first_problem(error)}") from error

@@ -1,0 +1,57 @@
+"""The Part Refinement Tandem Transformer: a pair stage, then pose, part states and the category decoder."""
+
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from prtt.model.category_decoder import CategoryDecoder
+from prtt.model.config import ModelConfig
+from prtt.model.detr import DetectionHeads
+from prtt.model.geometry import POSE_FEATURES, point_features
+from prtt.model.layers import Mlp
+from prtt.model.paired_detections import PairedDetections
+from prtt.model.pairs import Pairs, Scene
+from prtt.model.part_states import PartStateExtractor, PartStates
+from prtt.model.pose import PoseEstimator
+from prtt.model.siglip import EMBEDDING
+
+
+class Verdict(NamedTuple):
+    verb_logits: list[Tensor]  # [B, Q, verbs] from each PFIC layer; the last is the answer
+    parts: PartStates | None
+    attention: Tensor | None
+
+
+class Prtt(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.detection_heads = DetectionHeads(len(config.objects))
+        self.pair_stage = PairedDetections(config)
+        self.pose = PoseEstimator()
+        self.posture = Mlp(POSE_FEATURES, config.width, config.width) if config.geometry and config.parts else None
+        self.part_states = PartStateExtractor(config) if config.parts else None
+        self.category_decoder = CategoryDecoder(config)
+        self.verb_head = nn.Linear(config.width, len(config.verbs))
+        # How usual each verb is for each object: what a rare class has too few samples to teach the layers.
+        self.verb_prior = nn.Embedding(len(config.objects) + 1, len(config.verbs))
+        nn.init.zeros_(self.verb_prior.weight)
+        self.probe = nn.Linear(EMBEDDING, len(config.verbs)) if config.appearance and config.appearance.probe else None
+
+    def classify(self, scene: Scene, pairs: Pairs, keypoints: Tensor, attention: bool = False) -> Verdict:
+        """Eq. 3 and 4. `keypoints` [B, Q, 17, 3] (x, y, confidence) may come from any pose model."""
+        if self.posture is not None:
+            placed = point_features(keypoints, pairs.person_boxes, pairs.object_boxes)
+            pairs = pairs._replace(queries=pairs.queries + self.posture(placed.flatten(2)))
+        parts = None if self.part_states is None else self.part_states(scene, pairs, keypoints)
+        outputs, weights = self.category_decoder(scene, pairs, None if parts is None else parts.support, attention)
+        prior = self.verb_prior(pairs.object_classes)
+        return Verdict([self.verb_head(output) + prior for output in outputs], parts, weights)
+
+    def log_scores(self, pairs: Pairs, verb_logits: Tensor) -> Tensor:
+        """Section 3.5: the log of s^a x s^o x s^i [B, Q, verbs], the last two raised to the config's powers."""
+        scoring = self.config.scoring
+        of_pair = scoring.object_power * pairs.object_scores.clamp_min(1e-8).log()
+        of_pair = of_pair + scoring.interaction_power * F.logsigmoid(pairs.interaction_logits.float())
+        return F.logsigmoid(verb_logits.float()) + of_pair[..., None]

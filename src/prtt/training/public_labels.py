@@ -1,0 +1,50 @@
+"""V-COCO's and HICO-DET's labels as two label sets of one network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from prtt.core import vocabulary
+from prtt.core.classes import NO_INTERACTION
+from prtt.core.vocabulary import HICO_EQUIVALENT
+from prtt.inference.verb_table import key_mask
+from prtt.model.config import ModelConfig
+from prtt.training.examples import NO_OBJECT, Example
+from prtt.training.pair_objective import LabelSet
+
+VCOCO, HICO = 0, 1
+
+
+def label_sets(config: ModelConfig) -> list[LabelSet]:
+    """V-COCO labels whole scenes, so it also settles HICO-DET's equivalent verbs, and that a far object has none.
+
+    HICO-DET's photos were chosen for showing their verb. Trained on them alone, a verb fires whenever its object does.
+    """
+    vcoco, hico = vocabulary.vcoco().entries, vocabulary.hico().entries
+    shared = {(HICO_EQUIVALENT.get(verb, ""), name) for verb, name in vcoco if name} & set(hico)
+    acts = [key for key in hico if key[0] != NO_INTERACTION]
+    own, alike, any_act, all_hico = (
+        key_mask(config.objects, config.verbs, keys).float() for keys in (vcoco, shared, acts, hico)
+    )
+    return [LabelSet(own + 0.5 * alike, own + 0.5 * any_act), LabelSet(0.5 * all_hico, 0.5 * all_hico)]
+
+
+def add_equivalents(examples: Sequence[Example], verbs: Sequence[str]) -> None:
+    """Mark HICO-DET's equivalent of each V-COCO verb, in place."""
+    columns = [(verbs.index(a), verbs.index(b)) for a, b in HICO_EQUIVALENT.items() if a in verbs and b in verbs]
+    for example in examples:
+        for source, target in columns:
+            example.verbs[:, target] = np.maximum(example.verbs[:, target], example.verbs[:, source])
+
+
+def verb_priors(examples: Sequence[Example], config: ModelConfig) -> torch.Tensor:
+    """Starting logits [objects + 1, verbs]: how often a labelled pair of that class has the verb, halved."""
+    counts = np.zeros((len(config.objects) + 1, len(config.verbs)))
+    pairs = np.zeros((len(config.objects) + 1, 1))
+    for example in examples:
+        classes = np.where(example.pairs[:, 1] == NO_OBJECT, len(config.objects), example.classes[example.pairs[:, 1]])
+        np.add.at(counts, classes, example.verbs)
+        np.add.at(pairs, classes, 1)
+    overall = (counts.sum(0) + 0.5) / (pairs.sum() + 1)
+    return torch.from_numpy(0.5 * (counts + 2 * overall) / (pairs + 2)).float().logit()

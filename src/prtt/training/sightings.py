@@ -1,0 +1,80 @@
+"""What the frozen detector and the pose estimator report of a training photo."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from prtt.core.boxes import iou_matrix
+from prtt.model.detections import PERSON_CLASS, select_detections
+from prtt.model.encoder import Maps
+from prtt.model.network import Prtt
+from prtt.training.examples import Example, mirror_boxes, mirror_keypoints
+from prtt.training.feature_cache import FeatureCache
+
+MATCH_OVERLAP = 0.5
+
+
+@dataclass(slots=True)
+class Sighting:
+    """N detections by falling score, real or simulated."""
+
+    boxes: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
+    keypoints: np.ndarray  # [N, 17, 3]: x, y, confidence; zero for objects
+    features: np.ndarray | None = None  # DETR's decoder output, in a sighting with pixels
+    maps: Maps | None = None  # only the two at stride 32 are kept
+
+    def rows(self, index: np.ndarray) -> "Sighting":
+        features = None if self.features is None else self.features[index]
+        return Sighting(
+            *(x[index] for x in (self.boxes, self.classes, self.scores, self.keypoints)), features, self.maps
+        )
+
+    def mirrored(self, width: float) -> "Sighting":
+        """The maps are flipped in place of a second pass through DETR, which is close enough for augmentation."""
+        maps = None if self.maps is None else Maps(*(level.flip(-1) for level in self.maps))
+        boxes, keypoints = mirror_boxes(self.boxes, width), mirror_keypoints(self.keypoints, width)
+        return replace(self, boxes=boxes, keypoints=keypoints, maps=maps)
+
+
+@torch.no_grad()
+def sight(network: Prtt, cache: FeatureCache, path: Path, size: np.ndarray) -> Sighting:
+    maps, queries = cache.read(path)
+    extent = torch.from_numpy(size)[None]
+    _, found = select_detections(*network.detection_heads(queries), queries, extent, network.config.pair_stage)
+    found = found.take((found.scores[0] > 0).nonzero().T)
+    keypoints = torch.zeros(found.scores.shape[1], 17, 3)
+    people = found.classes[0] == PERSON_CLASS
+    if people.any():
+        keypoints[people] = network.pose(maps, found.boxes[:, people], extent)[0]
+    boxes, classes, scores, features = (field[0].numpy() for field in found if field is not None)
+    unused = torch.zeros(1, 0, 1, 1)
+    return Sighting(
+        boxes, classes, scores, keypoints.numpy(), features, Maps(unused, unused, *(m.half() for m in maps[2:]))
+    )
+
+
+def match(example: Example, sighting: Sighting) -> tuple[np.ndarray, np.ndarray]:
+    """For each detection, the labelled instance that it finds or -1, and whether its interactions are known.
+
+    As in the benchmarks, an instance is found once, and a detected person belongs to whoever they overlap most.
+    """
+    found, known = np.full(len(sighting.boxes), -1), np.ones(len(sighting.boxes), bool)
+    if not (len(example.boxes) and len(sighting.boxes)):
+        return found, known
+    overlap = iou_matrix(example.boxes, sighting.boxes)
+    same = example.classes[:, None] == sighting.classes
+    alike = (example.classes == PERSON_CLASS)[:, None] == (sighting.classes == PERSON_CLASS)
+    nearest = (overlap * alike + 0.1 * same * (overlap > 0)).argmax(0)
+    columns = np.arange(len(nearest))
+    fit = overlap[nearest, columns] * alike[nearest, columns]
+    known = example.known[nearest] | (fit == 0)
+    claimed = set()
+    for column in np.argsort(-(sighting.scores + same[nearest, columns]), kind="stable"):
+        if fit[column] >= MATCH_OVERLAP and nearest[column] not in claimed:
+            claimed.add(nearest[column])
+            found[column] = nearest[column]
+    return found, known
