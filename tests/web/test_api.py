@@ -92,6 +92,11 @@ def test_no_path_or_url_is_read(client, fake, tmp_path):
     assert not fake.calls
 
 
+def test_a_bare_photo_is_told_how_to_be_uploaded(client):
+    kind = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert "multipart form data" in client.post("/predict", content=png() + b"&a" * 300, headers=kind).json()["detail"]
+
+
 def test_a_clip_over_the_limit_is_refused_unless_less_is_asked_for(fake, clip):
     with served(fake, Limits(clip_seconds=2)) as client:
         refused, part, most = (

@@ -13,13 +13,10 @@ from prtt.web.service import CurrentJob
 router = APIRouter()
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": description}
-    for status, description in {
-        413: "The upload or the clip is over its limit.",
-        422: "The file cannot be read, or an option is wrong.",
-        503: "Busy: the queue is full. Try again after Retry-After seconds.",
-        "4XX": "Any other mistake in the request.",
-    }.items()
+    413: {"model": Problem, "description": "The upload or the clip is over its limit."},
+    422: {"model": Problem, "description": "The file cannot be read, or an option is wrong."},
+    503: {"model": Problem, "description": "Busy: the queue is full. Try again after Retry-After seconds."},
+    "4XX": {"model": Problem, "description": "Any other mistake in the request."},
 }
 
 

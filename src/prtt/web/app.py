@@ -23,6 +23,8 @@ from prtt.web.service import Service
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
 
+_HOW_TO_UPLOAD = "upload the file itself as multipart form data, in the field 'file'; paths and URLs are not read"
+
 
 def create_app(detector: Detector, limits: Limits | None = None, *, hosts: Iterable[str] = ()) -> FastAPI:
     """`hosts` are the names it may be reached by, besides localhost and IP addresses."""
@@ -55,8 +57,10 @@ def create_app(detector: Detector, limits: Limits | None = None, *, hosts: Itera
     return app
 
 
-async def _answer_failure(_: Request, error: Exception) -> Response:
+async def _answer_failure(request: Request, error: Exception) -> Response:
     match error:
+        case HTTPException(status_code=400) if "multipart" not in request.headers.get("content-type", "").lower():
+            problem = HTTPException(422, _HOW_TO_UPLOAD)  # curl --data-binary calls a bare photo a form
         case HTTPException():
             problem = error
         case RequestValidationError():
@@ -73,7 +77,7 @@ async def _answer_failure(_: Request, error: Exception) -> Response:
 def _field_problem(error: dict[str, Any]) -> str:
     field = error["loc"][1] if len(error["loc"]) > 1 else "file"
     if field == "file":
-        return "upload the file itself as multipart form data, in the field 'file'; paths and URLs are not read"
+        return _HOW_TO_UPLOAD
     if error["type"] == "extra_forbidden":
         return f"there is no option '{field}'; see /docs"
     return f"{field}: {error['msg'][:1].lower()}{error['msg'][1:]}"

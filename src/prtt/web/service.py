@@ -54,7 +54,8 @@ class Job:
             if await self._request.is_disconnected():
                 raise ClientDisconnect
             with anyio.CancelScope(shield=True):  # or the cleanup would close files that the thread still reads
-                return await asyncio.wrap_future(self._service.threads.submit(work))
+                outcome = await asyncio.wrap_future(self._service.threads.submit(work))
+        return outcome
 
     async def each(self, items: Iterator[T]) -> AsyncIterator[T]:
         """A turn for each item, so that photos do not wait for a whole clip."""
@@ -86,7 +87,8 @@ class UploadedClip:
                 413, f"{clip.name} is {self.length:.0f} s long, over the limit of {limit} s; trim it or set until"
             )
         # A file may state no length, or a false one.
-        self.analysis = VideoAnalysis(detector, clip, **options | {"until": min(self._asked or limit, limit)})
+        options = options | {"until": min(self._asked or limit, limit)}
+        self.analysis = VideoAnalysis(detector, clip, **options)
 
     @property
     def warning(self) -> str | None:

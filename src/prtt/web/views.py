@@ -34,7 +34,7 @@ def frame_view(result: Result, picture: Image.Image, side: int) -> dict[str, Any
         "picture": _data_url(picture, "jpeg"),
         "pairs": [
             {
-                "key": _key(person.track_id, target and target.track_id) if person.track_id else str(number),
+                "key": _key(person.track_id, target.track_id if target else None) if person.track_id else str(number),
                 "person": label(person),
                 "object": target and label(target),
                 "interactions": [_interaction_view(each) for each in group],
