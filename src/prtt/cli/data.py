@@ -77,9 +77,6 @@ def stats(
     refuse_overwrite([file, *(map(dataset.path_of, dataset.photos) if plot or sheet else ())], [plot, sheet, json_file])
     print(printable(f"{file}, split {split}" if path.is_dir() or file.suffix == ".mat" else str(file)), file=sys.stderr)
     counts = statistics(dataset)
-    totals = {name.replace("_", " "): count for name, count in counts.totals.items()}
-    for title, table in (("", totals), ("\nverbs\n", counts.verbs), ("\nobjects\n", counts.objects)):
-        print(title + "\n".join(f"{count:9,}  {printable(name)}" for name, count in table.items()))
     if json_file:
         write_text(json_file, json.dumps(asdict(counts), indent=1) + "\n")
     if plot or sheet:
@@ -89,6 +86,9 @@ def stats(
             write_plot(counts, plot)
         if sheet:
             write_contact_sheet(dataset, sheet)
+    totals = {name.replace("_", " "): count for name, count in counts.totals.items()}
+    for title, table in (("", totals), ("\nverbs\n", counts.verbs), ("\nobjects\n", counts.objects)):
+        print(title + "\n".join(f"{count:9,}  {printable(name)}" for name, count in table.items()))
 
 
 @data.command()

@@ -88,17 +88,19 @@ def evaluate(
     spreads = {"intervals": scoring.intervals(result)} if interval else {}
     if before:
         spreads["difference"] = scoring.compare(result, before)
-    _print(result, spreads, per_class)
-    if json_file:
-        extra = {key: {name: one._asdict() for name, one in table.items()} for key, table in spreads.items()}
-        write_text(json_file, json.dumps(result.to_dict() | extra, indent=1) + "\n")
-    if export and write_official:
-        write_official(result.scene, export)
-    if report:
-        from prtt.evaluation.report import write_report
+    try:
+        if json_file:
+            extra = {key: {name: one._asdict() for name, one in table.items()} for key, table in spreads.items()}
+            write_text(json_file, json.dumps(result.to_dict() | extra, indent=1) + "\n")
+        if export and write_official:
+            write_official(result.scene, export)
+        if report:
+            from prtt.evaluation.report import write_report
 
-        source = predictions.name if predictions else f"Model {model}"
-        write_report(result, report, f"{source} on {data.absolute().name}", spreads.get("intervals"))
+            source = predictions.name if predictions else f"Model {model}"
+            write_report(result, report, f"{source} on {data.absolute().name}", spreads.get("intervals"))
+    finally:  # a long run keeps its figures even if a file cannot be written
+        _print(result, spreads, per_class)
     if unread:
         raise typer.Exit(1)
 

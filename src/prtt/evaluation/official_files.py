@@ -18,9 +18,10 @@ from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path
 from prtt.evaluation.arrays import NONE, Scene
 from prtt.evaluation.hico import class_positions
+from prtt.formats.hico_mat import COMPRESSED_ELEMENT
 
 _VCOCO_CLASSES = {role.verb: role for role in VCOCO_CLASSES}
-_INT8, _INT32, _UINT32, _DOUBLE, _MATRIX, _COMPRESSED = 1, 5, 6, 9, 14, 15  # the element types of MAT version 5
+_INT8, _INT32, _UINT32, _DOUBLE, _MATRIX = 1, 5, 6, 9, 14  # the element types of MAT version 5
 _CELL_CLASS, _DOUBLE_CLASS = 1, 6
 
 
@@ -80,7 +81,7 @@ def write_hico_mat(scene: Scene, path: Path) -> None:
     packed = b"".join([*map(packer.compress, pieces), packer.flush()])
     header = b"MATLAB 5.0 MAT-file, written by PRTT".ljust(124) + b"\x00\x01IM"
     with atomic_path(path) as temporary:
-        temporary.write_bytes(header + struct.pack("<II", _COMPRESSED, len(packed)) + packed)
+        temporary.write_bytes(header + struct.pack("<II", COMPRESSED_ELEMENT, len(packed)) + packed)
 
 
 def _coco_id(photo: Photo) -> int:

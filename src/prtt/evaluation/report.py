@@ -20,8 +20,8 @@ from prtt.evaluation.outcomes import precision_recall
 from prtt.evaluation.pictures import Thumbnail, as_interaction
 from prtt.evaluation.scores import Evaluation
 
-_EXAMPLES = 4  # of each kind of error
-_SIDE = 420
+_EXAMPLES = 3  # of each kind of error
+_SIDE = 560
 _RECALLS = np.linspace(0, 1, 51)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -13,6 +12,7 @@ from typing import Literal, NamedTuple
 from prtt.core.annotations import Dataset, Instance, Photo
 from prtt.core.errors import PrttError
 from prtt.formats.datasets import choose_split, read_dataset
+from prtt.formats.fields import spelling_key
 from prtt.formats.layouts import find_splits
 from prtt.formats.problems import DataError
 from prtt.media.images import image_size
@@ -117,7 +117,7 @@ def _check_names(dataset: Dataset) -> Iterator[Finding]:
     for field, names in (("verb", dataset.verbs), ("object", dataset.objects)):
         spellings = defaultdict(list)
         for name in names:
-            spellings[re.sub(r"[\s_-]+", "", name.casefold())].append(name)
+            spellings[spelling_key(name)].append(name)
         for group in spellings.values():
             if len(group) > 1:
                 cause = f"{' and '.join(map(repr, group))} count as different classes"

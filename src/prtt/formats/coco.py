@@ -4,9 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from prtt.core.annotations import Benchmark, Dataset, Instance, Label, Photo
 from prtt.core.body import KEYPOINT_COUNT, PART_STATES, PARTS
@@ -22,7 +20,7 @@ _STATE_POSITIONS = {
 
 @dataclass(slots=True)
 class _Image:
-    id: Annotated[int, Field(ge=-(2**63), lt=2**63)]
+    id: int
     file_name: Name
     width: Side | None = None
     height: Side | None = None

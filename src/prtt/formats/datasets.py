@@ -53,7 +53,7 @@ def choose_split(path: Path, split: str | None, prefer: Sequence[str]) -> tuple[
     splits = find_splits(path)
     if len(splits) == 1 and (split is None or not path.is_dir()):
         return next(iter(splits.items()))
-    for name in prefer if split is None else (split, split_name(split)):
+    for name in (*prefer, "labels", "annotations") if split is None else (split, split_name(split)):
         if name in splits:
             return name, splits[name]
     cause = "has several splits" if split is None else f"has no split {split!r}"

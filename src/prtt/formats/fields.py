@@ -1,5 +1,7 @@
 """Field types and conventions that several formats share."""
 
+import re
+import unicodedata
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -23,6 +25,11 @@ _COCO_SPELLINGS = {name.replace(" ", gap): name for name in OBJECTS for gap in "
 def object_name(name: str) -> str:
     """COCO's spelling for a COCO object (`Cell_Phone` is `cell phone`). Other names stay as they are."""
     return _COCO_SPELLINGS.get(name.lower(), name)
+
+
+def spelling_key(name: str) -> str:
+    """Equal for names that a person would take for one: `Pick up`, `pick_up` and `pick up.`."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).rstrip(". ")
 
 
 def from_one_based(box: Box) -> Box:

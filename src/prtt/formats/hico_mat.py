@@ -1,6 +1,8 @@
 """HICO-DET as downloaded: `anno_bbox.mat`, with the image-level labels of `anno.mat` if it lies beside it."""
 
 import io
+import struct
+import zlib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +17,11 @@ from prtt.core.classes import HICO_CLASSES, HICO_VERBS, OBJECTS
 from prtt.core.errors import PrttError
 from prtt.formats.fields import Coordinate, HoiId, Name, PairList, Side
 from prtt.formats.problems import Problems, validated
-from prtt.formats.sources import read_bytes
+from prtt.formats.sources import MAX_BYTES, read_bytes
 
 SPLITS = ("train", "test")
+COMPRESSED_ELEMENT = 15
+_HEADER_BYTES = 128
 _RARE_BELOW = 10
 _LISTS = {"hoi", "bboxhuman", "bboxobject"}  # struct arrays; the other structs have exactly one element
 _Position = Annotated[int, Field(ge=1)]
@@ -77,12 +81,28 @@ def read_hico_mat(path: Path, split: str) -> Dataset:
 def _load(path: Path, names: set[str]) -> dict[str, Any]:
     from scipy.io import loadmat  # slow to import, and no other format needs it
 
-    content = io.BytesIO(read_bytes(path))
+    content = read_bytes(path)
     try:
-        variables = loadmat(content, variable_names=sorted(names))
+        _verify(content)
+        variables = loadmat(io.BytesIO(content), variable_names=sorted(names))
     except Exception as error:  # SciPy raises a dozen types for a damaged file
         raise PrttError(f"{path}: not a readable MAT file of version 5 to 7: {ascii(str(error))[1:-1]}") from error
     return {name: variables[name] for name in sorted(names) if name in variables}
+
+
+def _verify(content: bytes) -> None:
+    """Test the checksum of each compressed variable. SciPy parses first, and damage can crash the interpreter."""
+    if content[_HEADER_BYTES - 4 : _HEADER_BYTES] != b"\x00\x01IM":
+        raise ValueError("its header is of another kind")
+    position = _HEADER_BYTES
+    while position < len(content):
+        kind, size = struct.unpack_from("<II", content, position)
+        position += 8 + size
+        if kind == COMPRESSED_ELEMENT:
+            unpacker = zlib.decompressobj()
+            unpacker.decompress(content[position - size : position], MAX_BYTES)
+            if not unpacker.eof:
+                raise ValueError(f"a variable is cut short, or past the limit of {MAX_BYTES >> 20} MiB")
 
 
 def _plain(array: Any, field: str) -> Any:

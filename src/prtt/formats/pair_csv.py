@@ -9,7 +9,7 @@ from prtt.core.annotations import Dataset, Instance, Photo
 from prtt.core.boxes import Box
 from prtt.core.classes import PERSON
 from prtt.core.errors import PrttError
-from prtt.formats.fields import MAX_COORDINATE, PairList, dataset_of, object_name
+from prtt.formats.fields import MAX_COORDINATE, PairList, dataset_of, object_name, spelling_key
 from prtt.formats.problems import Problems
 from prtt.formats.spreadsheet import Numbers, Sheet, read_sheet, write_sheet
 
@@ -45,6 +45,7 @@ def read_pair_csv(path: Path) -> Dataset:
             else:
                 row = {name: cells[at] for name, at in positions.items() if at < len(cells)}
                 rows.append((line, {name: cell for name, cell in row.items() if cell and cell.lower() not in _BLANKS}))
+        _unify_spellings([row for _, row in rows])
         numbers = Numbers((cell for _, row in rows for name, cell in row.items() if name not in _TEXT), sheet.delimiter)
         for line, row in rows:
             try:
@@ -79,12 +80,25 @@ def _positions(sheet: Sheet, path: Path) -> dict[str, int]:
     return {name: names.index(name) for name in used if name in names}
 
 
+def _unify_spellings(rows: list[dict[str, str]]) -> None:
+    """Typed by hand, one class comes in several spellings. The commonest stands for all."""
+    for column in ("verb", "object"):
+        names = [name for name, _ in Counter(row[column] for row in rows if column in row).most_common()]
+        commonest = {spelling_key(name): name for name in reversed(names)}
+        chosen = {name: commonest[spelling_key(name)] for name in names}
+        for row in rows:
+            if column in row:
+                row[column] = chosen[row[column]]
+
+
 def _add_row(row: dict[str, str], numbers: Numbers, extents: bool, photos: dict[str, PairList]) -> None:
     for column in _TEXT:
         if re.search(r"[\x00-\x1f\x7f-\x9f]", row.get(column, "")) or len(row.get(column, "")) > 1024:
             raise _CellError(column, "should be one line of text; is a quote not closed?")
     if "image" not in row:
         raise _CellError("image", "is empty; repeat the photo's name in each of its rows")
+    if not re.search(r"\.\w{2,5}$", row["image"]):
+        raise _CellError("image", f"{row['image']!r} is not a file name such as a.jpg; remove notes and totals")
     person, target = (_box(row, owner, numbers, extents) for owner in ("person", "object"))
     category = object_name(row["object"]) if "object" in row else None
     if target and not category:

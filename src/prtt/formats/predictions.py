@@ -73,7 +73,8 @@ def as_dataset(results: Iterable[Result], threshold: float = 0.0) -> Dataset:
     for result in results:
         if result.frame is not None:
             raise PrttError(f"{result.image}: frame {result.frame}: labels need photos; save the frames as files")
-        pairs = PairList(Photo(result.image, result.width, result.height))
+        name = validated(dict[str, Name], {"image": result.image}, "the predictions")["image"]
+        pairs = PairList(Photo(name, result.width, result.height))
         for found in result.interactions:
             if found.score >= threshold:
                 pairs.add(found.person_box, found.verb, found.object_box, found.object)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -15,8 +16,14 @@ from prtt.formats.sources import read_bytes
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPING = {".": ", '", ",": ". '"}  # for each decimal mark, what may stand between thousands
+_NUMBERS = {
+    mark: re.compile(
+        rf"[+-]?((\d+|[1-9]\d?\d?([{gaps}]\d\d\d)+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d\d?\d?)?", re.ASCII
+    )
+    for mark, gaps in _GROUPING.items()
+}
+_TO_PYTHON = {mark: str.maketrans(mark, ".", gaps) for mark, gaps in _GROUPING.items()}
 
 
 @dataclass(slots=True)
@@ -71,19 +78,32 @@ class Numbers:
     """Reads the numbers of one sheet. Whether 1,234 is near one or over a thousand depends on the other cells."""
 
     def __init__(self, cells: Iterable[str], delimiter: str) -> None:
-        clear = {cell for cell in cells if _NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)}
-        marks = {mark for mark in ".," if any(mark in cell for cell in clear)}
-        # Semicolons are the habit of countries where a point may group thousands.
-        self._decimal_mark = marks.pop() if len(marks) == 1 else None if marks or delimiter == ";" else "."
+        readings = [_readings(cell) for cell in set(cells) if not cell.isdigit()]
+        marks = {mark for reading in readings if len(reading) == 1 for mark in reading}
+        # Without evidence, trust a point only outside the countries that put semicolons between cells.
+        self._trust_point = not marks and delimiter != ";"
+        self._decimal_mark = marks.pop() if len(marks) == 1 else None
 
     def parse(self, cell: str) -> float:
         """Raises ValueError with the cause."""
-        plain = cell.replace("\N{MINUS SIGN}", "-")
-        if not _NUMBER.fullmatch(plain):
-            raise ValueError(f"{cell[:40]!r} is not a plain number" if cell else "is empty")
-        if _MAYBE_THOUSANDS.fullmatch(plain) and plain[-4] != self._decimal_mark:
-            raise ValueError(f"{cell!r} may have decimals or thousands: drop the separator, or add a fourth decimal")
-        return float(plain.replace(",", "."))
+        if cell.isdecimal():  # most cells
+            return float(cell)
+        readings = _readings(cell)
+        if len(values := set(readings.values())) == 1:
+            return values.pop()
+        if not readings:
+            raise ValueError(f"{cell[:40]!r} is not a number" if cell else "has no value")
+        if self._decimal_mark or (self._trust_point and "." in cell):
+            return readings[self._decimal_mark or "."]
+        raise ValueError(f"{cell!r} may have decimals or thousands: drop the separator, or add a fourth decimal")
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """The value of a cell under each decimal mark that it fits."""
+    text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    return {
+        mark: float(text.translate(_TO_PYTHON[mark])) for mark, pattern in _NUMBERS.items() if pattern.fullmatch(text)
+    }
 
 
 def _column(cell: str) -> str:
