@@ -10,6 +10,7 @@ from prtt.cli.data import data
 from prtt.cli.evaluate import evaluate
 from prtt.cli.predict import predict
 from prtt.cli.serve import serve
+from prtt.cli.train import train
 from prtt.core.errors import PrttError
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ app = typer.Typer(
 app.callback()(lambda: None)  # without one, Typer would drop the name of a lone command
 app.command()(predict)
 app.command()(evaluate)
+app.command()(train)
 app.command()(serve)
 app.add_typer(data, name="data")
 

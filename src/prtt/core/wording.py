@@ -24,23 +24,27 @@ def words(verb: str, object_name: str | None) -> str:
     return "eat with" if verb == "eat" and object_name in _CUTLERY else _WORDS[verb]
 
 
-def phrase(verb: str, object_name: str | None = None) -> str:
-    """ "talks on cell phone". A user's own verb stays as it was written."""
+def verb_phrase(verb: str, object_name: str | None) -> str:
+    """The verb as it stands before the object: "talks on". A user's own verb stays as it was written."""
     if verb == NO_INTERACTION:
-        text = "does nothing with"
-    elif verb in _WORDS:
-        head, *rest = words(verb, object_name).split()
-        text = " ".join([_third_person(head), *rest])
-    else:
-        text = verb
-    return text if object_name is None else f"{text} {object_name}"
+        return "does nothing with"
+    if verb not in _WORDS:
+        return verb
+    head, *rest = words(verb, object_name).split()
+    return " ".join([_third_person(head), *rest])
+
+
+def phrase(verb: str, object_name: str | None) -> str:
+    """The verb with its object: "talks on cell phone"."""
+    text = verb_phrase(verb, object_name)
+    return text if object_name is None or text.endswith(f" {object_name}") else f"{text} {object_name}"
 
 
 def caption(verb: str, object_name: str | None) -> str:
     """The sentence that SigLIP compares a pair with: "a person talking on a cell phone"."""
     head, *rest = words(verb, object_name).lower().split()
     parts = ["a person", _gerund(head), *rest]
-    if object_name is not None and not " ".join(rest).endswith(object_name):
+    if object_name is not None and not f" {' '.join(rest)}".endswith(f" {object_name}"):
         parts.append(_with_article(object_name))
     return " ".join(parts)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from prtt.core.body import PARTS
 from prtt.core.interactions import Interaction, PartState
 from prtt.core.text import printable
-from prtt.core.wording import phrase
+from prtt.core.wording import verb_phrase
 
 _GROUPS = {part.name: part.group for part in PARTS}
 _MAX_VERBS = 4
@@ -13,7 +13,7 @@ _MAX_VERBS = 4
 
 def pair_caption(interactions: Sequence[Interaction]) -> str:
     """One phrase for the interactions of a pair, given best first: "holds, talks on cell phone"."""
-    verbs = list(dict.fromkeys(phrase(each.verb) for each in interactions))[:_MAX_VERBS]
+    verbs = list(dict.fromkeys(verb_phrase(each.verb, each.object) for each in interactions))[:_MAX_VERBS]
     return printable(" ".join(filter(None, [", ".join(verbs), interactions[0].object])))
 
 

@@ -49,14 +49,14 @@ def check(
             messages = error.problems if isinstance(error, DataError) else [str(error)]
             findings += [Finding("error", f"problems that stop {file.name} from being read", m) for m in messages]
     for one in splits:
-        findings += [Finding(f.level, f.kind, f"{one.source}: {f.message}") for f in _check_split(one)]
+        findings += [Finding(f.level, f.kind, f"{one.source}: {f.message}") for f in check_split(one)]
     for a, b in combinations(splits, 2):
         if "trainval" not in (a.name, b.name) or not {a.name, b.name} & {"train", "val"}:
             findings += _overlap(a, b)
     return splits, findings
 
 
-def _check_split(split: Split) -> Iterator[Finding]:
+def check_split(split: Split) -> Iterator[Finding]:
     dataset = split.dataset
     if dataset.image_dir is None:
         level: Literal["error", "warning"] = "error" if (split.file.parent / "images").is_dir() else "warning"

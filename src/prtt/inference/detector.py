@@ -15,10 +15,10 @@ from torch import Tensor
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
 from prtt.inference.findings import to_interactions
-from prtt.inference.frozen import FrozenNetworks, input_size, to_pixels
+from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.questions import Options, Question, Questions
 from prtt.inference.verb_table import vocabulary_names
-from prtt.media.images import ImageSource, read_reduced
+from prtt.media.images import ImageSource
 from prtt.model.config import ModelConfig
 from prtt.model.folder import SHIPPED, Model
 
@@ -28,8 +28,8 @@ _GPU_BATCH = 16
 
 class _Photo(NamedTuple):
     name: str
-    size: tuple[int, int]
     pixels: Tensor
+    size: tuple[int, int]
 
 
 class Detector:
@@ -84,14 +84,14 @@ class Detector:
             only_verbs, only_objects: report nothing else.
             attention: also give where the category decoder looked.
         """
-        question = self._ask(options)
+        question = self._questions.ask(**options)
         return self._answer([self._read(source)], question)[0]
 
     def predict_many(self, sources: Iterable[ImageSource], **options: Unpack[Options]) -> Iterator[Result | PrttError]:
         """`predict` for each source, lazily and in order. A photo that cannot be read yields its error."""
         if isinstance(sources, str | os.PathLike):
             raise PrttError("predict_many takes a list of photos; for one photo, use predict")
-        return self._stream(sources, self._ask(options))
+        return self._stream(sources, self._questions.ask(**options))
 
     def _stream(self, sources: Iterable[ImageSource], question: Question) -> Iterator[Result | PrttError]:
         size = 1 if self.device.type == "cpu" else _GPU_BATCH
@@ -122,14 +122,8 @@ class Detector:
             yield from (future.result() for future in pending)
 
     def _read(self, source: ImageSource) -> _Photo:
-        side = self.config.frozen.image_side
-        image, size = read_reduced(source, side)
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-        return _Photo(name, size, to_pixels(image, input_size(*size, side)))
-
-    def _ask(self, options: Options) -> Question:
-        with self._lock:
-            return self._questions.ask(**options)
+        return _Photo(name, *self.frozen.read(source))
 
     def _answer(self, photos: Sequence[_Photo], question: Question) -> list[Result]:
         pixels = torch.stack([photo.pixels for photo in photos]).to(self.device)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from prtt.inference import quantisation
 from prtt.inference.openvino_runtime import Compiled
 from prtt.inference.quantisation import Ranges, measure_ranges, quantise
+from prtt.media.images import ImageSource, read_reduced
 from prtt.model import detr, encoder, layers, siglip
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, substate
@@ -61,6 +62,11 @@ class FrozenNetworks:
     def __init__(self, config: FrozenConfig, ranges: Ranges, device: torch.device) -> None:
         self.config, self.device = config, device
         self._ranges = ranges if device.type == "cpu" else {}
+
+    def read(self, source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
+        """DETR's input [3, H, W] for a photo, and the width and height of the upright original."""
+        image, size = read_reduced(source, self.config.image_side)
+        return to_pixels(image, input_size(*size, self.config.image_side)), size
 
     @cached_property
     def detr(self) -> Runner:

@@ -11,7 +11,6 @@ from prtt.inference.frozen import Runner
 from prtt.inference.pair_nms import pair_nms
 from prtt.inference.verb_table import VerbTable
 from prtt.inference.views import Views, choose_views, describe
-from prtt.model.detections import select_detections
 from prtt.model.encoder import Maps
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs, Scene
@@ -26,6 +25,11 @@ class Frozen(Protocol):
 
     @property
     def siglip(self) -> Runner: ...
+
+
+def probed(scores: Tensor, embeddings: Tensor, probe: nn.Linear) -> Tensor:
+    """The network's scores, moved by a fine-tuned model's probe for the pairs that a view shows."""
+    return shifted(scores, probe(embeddings) * (embeddings != 0).any(-1, keepdim=True))
 
 
 class Pipeline(nn.Module):
@@ -47,8 +51,7 @@ class Pipeline(nn.Module):
         if self.config.appearance is not None and (self.evidence is not None or self.network.probe is not None):
             embeddings = self.look(pixels, sizes, pairs, scores)
             if self.network.probe is not None:
-                seen = (embeddings != 0).any(-1, keepdim=True)
-                scores = self.table(shifted(raw, self.network.probe(embeddings) * seen), pairs.object_classes)
+                scores = self.table(probed(raw, embeddings, self.network.probe), pairs.object_classes)
             if self.evidence is not None:
                 self.evidence.prepare(pairs.object_classes[(embeddings != 0).any(-1)] if self.trim else None)
                 scores = self.evidence(scores, embeddings, pairs.object_classes)
@@ -59,10 +62,8 @@ class Pipeline(nn.Module):
         """The pair stage. The last value is the boxes [B, P, 4] that `Pairs.person_index` counts in."""
         *maps, queries = self.frozen.detr(pixels)
         scene, stage = Scene(sizes, Maps(*maps)), self.network.pair_stage
-        people, things = select_detections(*self.network.detection_heads(queries), queries, sizes, stage.config)
-        if self.trim:
-            people, things = people.trimmed(), things.trimmed()
-        pairs = stage.likeliest(stage(scene, people, things)[0])
+        people, things = self.network.detect(queries, sizes, self.trim)
+        pairs = stage.likeliest(stage(scene, people, things)[0])[0]
         return scene, pairs.trimmed() if self.trim else pairs, people.boxes
 
     def keypoints(self, scene: Scene, pairs: Pairs, people: Tensor) -> Tensor:

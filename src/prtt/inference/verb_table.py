@@ -1,6 +1,7 @@
 """A vocabulary as tensors: from the network's verbs to the verbs that are reported."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -22,8 +23,9 @@ def vocabulary_of(config: ModelConfig, name: str | None = None) -> Vocabulary:
     if name is not None and name not in names:
         raise PrttError(f"this model has no vocabulary {name!r}: choose from {', '.join(names)}")
     if isinstance(config.vocabularies, OwnVocabulary):
-        return vocabularies.own(config.objects, config.vocabularies.bare, config.vocabularies.transitive)
-    return vocabularies.BUILT_IN[name or names[0]]()
+        return vocabularies.own(**dict(config.vocabularies))
+    built_in, known = vocabularies.BUILT_IN[name or names[0]](), set(config.verbs)
+    return replace(built_in, entries={key: verbs for key, verbs in built_in.entries.items() if known.issuperset(verbs)})
 
 
 def key_mask(objects: Iterable[str], verbs: Iterable[str], keys: Iterable[Key]) -> Tensor:

@@ -37,7 +37,6 @@ class PairedDetectionsConfig(Settings):
     min_score: float = Field(0.05, gt=0, lt=1)
     min_person_score: float = Field(0.2, gt=0, lt=1)
     duplicate_overlap: float = Field(0.6, gt=0, le=1)
-    max_people: PositiveInt = 100
     max_pairs: PositiveInt = 100
     """N_q: how many pairs, by falling interaction score, go on to the part states and the category decoder."""
     min_interaction_score: float = Field(0.004, ge=0, lt=1)
@@ -58,8 +57,8 @@ class ScoringConfig(Settings):
     object_power: float = Field(0.25, ge=0)
     interaction_power: float = Field(0.25, ge=0)
     """The paper's powers are 1. Lower ones let the verbs, which see the pose, overrule the pair stage."""
-    nms_overlap: float = Field(0.5, gt=0, le=1)
-    """Pairwise NMS compares this with person IoU x sqrt(object IoU). The paper's is 0.7."""
+    nms_overlap: float = Field(0.7, gt=0, le=1)
+    """Pairwise NMS compares this with person IoU x sqrt(object IoU)."""
     nms_across_classes: bool = True
     """Whether one thing seen as both a fork and a knife is a duplicate. The paper compares within a class."""
     threshold: float = Field(0.35, ge=0, le=1)
@@ -87,8 +86,9 @@ class AppearanceConfig(Settings):
 
 
 class OwnVocabulary(Settings):
-    """Which of a trained model's verbs were seen without an object, and which with one."""
+    """The objects that a model was taught, the verbs it saw without an object, and those it saw with one."""
 
+    objects: tuple[str, ...]
     bare: tuple[str, ...]
     transitive: tuple[str, ...]
 

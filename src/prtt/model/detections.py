@@ -23,6 +23,10 @@ class Detections(NamedTuple):
         features = None if self.features is None else take(self.features, index)
         return Detections(take(self.boxes, index), take(self.classes, index), take(self.scores, index), features)
 
+    def best(self, scores: Tensor) -> "Detections":
+        """With these scores, highest first."""
+        return self._replace(scores=scores).take(scores.topk(scores.shape[1], 1).indices)
+
     def trimmed(self) -> "Detections":
         """Without the trailing rows that are padding in every photo. This reads a value back from the device."""
         count = max(1, int((self.scores > 0).sum(1).max()))
@@ -38,12 +42,9 @@ def select_detections(
     """
     scores, classes = logits.float().softmax(-1)[..., :-1].max(-1)
     found = Detections(boxes.float().clamp(0, 1) * sizes.repeat(1, 2)[:, None], classes, scores, features)
-    same_class = classes[:, :, None] == classes[:, None]
+    is_person = found.classes == PERSON_CLASS
+    same_class = found.classes[:, :, None] == found.classes[:, None]
     duplicates = same_class & (iou(found.boxes[:, :, None], found.boxes[:, None]) > config.duplicate_overlap)
-    least = torch.where(classes == PERSON_CLASS, config.min_person_score, config.min_score)
-    scores = suppress(scores[..., None], duplicates)[..., 0] * (scores >= least)
-
-    def best(scores: Tensor, count: int) -> Detections:
-        return found._replace(scores=scores).take(scores.topk(min(count, scores.shape[1]), 1).indices)
-
-    return best(scores * (classes == PERSON_CLASS), config.max_people), best(scores, scores.shape[1])
+    least = torch.where(is_person, config.min_person_score, config.min_score)
+    scores = suppress(found.scores[..., None], duplicates)[..., 0] * (found.scores >= least)
+    return found.best(scores * is_person), found.best(scores)

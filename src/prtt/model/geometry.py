@@ -6,7 +6,7 @@ from torch import Tensor
 from prtt.core.body import KEYPOINT_COUNT
 from prtt.model.regions import areas, centres, iou, shared_area, sides
 
-BOX_FEATURES, PAIR_FEATURES, POINT_FEATURES = 10, 36, 11
+BOX_FEATURES, RIVAL_FEATURES, PAIR_FEATURES, POINT_FEATURES = 10, 4, 36, 11
 POSE_FEATURES = KEYPOINT_COUNT * POINT_FEATURES
 
 
@@ -29,6 +29,16 @@ def box_features(boxes: Tensor, scores: Tensor, extent: Tensor) -> Tensor:
     score = scores.clamp(1e-3, 0.999)[..., None]
     confidence = torch.cat([2 * score - 1, (score / (1 - score)).log() / 3], -1)
     return torch.cat([size + 1.5, size[..., :1] - size[..., 1:], at_border, shares[..., 3:] - 0.5, confidence], -1)
+
+
+def rival_features(boxes: Tensor, classes: Tensor, scores: Tensor) -> Tensor:
+    """For detections [B, N]: how far each repeats a better or a worse one, of its own class or of another."""
+    a, b = boxes[:, :, None], boxes[:, None]
+    overlap, inside = iou(a, b) * scores[:, None], shared_area(a, b) / areas(a) * scores[:, None]
+    same = classes[:, :, None] == classes[:, None]
+    better, worse = scores[:, None] > scores[:, :, None], scores[:, None] < scores[:, :, None]
+    kinds = [overlap * same * better, overlap * same * worse, overlap * ~same * better, inside * same * better]
+    return 3 * torch.stack([kind.amax(-1) for kind in kinds], -1)
 
 
 def pair_features(person: Tensor, thing: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from prtt.model.category_decoder import CategoryDecoder
 from prtt.model.config import ModelConfig
+from prtt.model.detections import Detections, select_detections
 from prtt.model.detr import DetectionHeads
 from prtt.model.geometry import POSE_FEATURES, point_features
 from prtt.model.layers import Mlp
@@ -38,6 +39,11 @@ class Prtt(nn.Module):
         self.verb_prior = nn.Embedding(len(config.objects) + 1, len(config.verbs))
         nn.init.zeros_(self.verb_prior.weight)
         self.probe = nn.Linear(EMBEDDING, len(config.verbs)) if config.appearance and config.appearance.probe else None
+
+    def detect(self, queries: Tensor, sizes: Tensor, trim: bool = True) -> tuple[Detections, Detections]:
+        """The people and the things [B, N] in frozen DETR's decoder output. With `trim`, padding is cut."""
+        people, things = select_detections(*self.detection_heads(queries), queries, sizes, self.config.pair_stage)
+        return (people.trimmed(), things.trimmed()) if trim else (people, things)
 
     def classify(self, scene: Scene, pairs: Pairs, keypoints: Tensor, attention: bool = False) -> Verdict:
         """Eq. 3 and 4. `keypoints` [B, Q, 17, 3] (x, y, confidence) may come from any pose model."""

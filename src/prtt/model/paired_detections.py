@@ -6,9 +6,13 @@ from torch import Tensor, nn
 from prtt.model.config import ModelConfig
 from prtt.model.detections import Detections
 from prtt.model.encoder import WIDTH
-from prtt.model.geometry import BOX_FEATURES, PAIR_FEATURES, box_features, pair_features
+from prtt.model.geometry import BOX_FEATURES, PAIR_FEATURES, RIVAL_FEATURES, box_features, pair_features, rival_features
 from prtt.model.layers import zero_linear
 from prtt.model.pairs import Pairs, Scene
+
+
+def _described(found: Detections, scene: Scene) -> Tensor:
+    return torch.cat([box_features(found.boxes, found.scores, scene.extent), rival_features(*found[:3])], -1)
 
 
 class _Mixer(nn.Module):
@@ -34,7 +38,7 @@ class PairedDetections(nn.Module):
         self.config, self.no_object = stage, len(config.objects)
         self.classes = nn.Embedding(self.no_object + 1, width)
         nn.init.normal_(self.classes.weight, std=0.4)
-        self.person_box, self.object_box = nn.Linear(BOX_FEATURES, width), nn.Linear(BOX_FEATURES, width)
+        self.person_box, self.object_box = (nn.Linear(BOX_FEATURES + RIVAL_FEATURES, width) for _ in range(2))
         self.geometry = nn.Linear(PAIR_FEATURES, width)
         self.appearance = nn.Sequential(nn.Dropout(0.3), nn.Linear(WIDTH, 16), nn.GELU(), zero_linear(16, width))
         self.person_appearance = nn.Linear(width, width, bias=False)
@@ -50,8 +54,8 @@ class PairedDetections(nn.Module):
         Datasets disagree on what counts as an interaction (V-COCO has no "wear"), so each set of labels trains its
         own logit, and a pair's interaction score is the highest.
         """
-        subject = self.person_box(box_features(people.boxes, people.scores, scene.extent))
-        target = self.object_box(box_features(things.boxes, things.scores, scene.extent))
+        subject = self.person_box(_described(people, scene))
+        target = self.object_box(_described(things, scene))
         if people.features is not None:
             subject = subject + self.person_appearance(scene.gated(self.appearance(people.features)))
             target = target + scene.gated(self.appearance(things.features))
@@ -79,8 +83,9 @@ class PairedDetections(nn.Module):
         fields = (person_boxes.expand_as(object_boxes), object_boxes, classes, scores, logits.amax(-1), queries, valid)
         return Pairs(*(field.flatten(1, 2) for field in (*fields, person_index))), logits.flatten(1, 2)
 
-    def likeliest(self, pairs: Pairs) -> Pairs:
-        """The N_q pairs with the highest interaction scores, best first. Hopeless ones are marked as padding."""
+    def likeliest(self, pairs: Pairs) -> tuple[Pairs, Tensor]:
+        """The N_q pairs with the highest interaction scores, best first, and their rows. Hopeless ones become padding."""
         chance = pairs.interaction_logits.sigmoid() * pairs.valid
         pairs = pairs._replace(valid=chance > self.config.min_interaction_score)
-        return pairs.take(chance.topk(min(self.config.max_pairs, chance.shape[1]), 1).indices)
+        rows = chance.topk(min(self.config.max_pairs, chance.shape[1]), 1).indices
+        return pairs.take(rows), rows

@@ -1,5 +1,7 @@
 """PSFE_s: the BERT vectors of a part's <part, state, object> triples, weighted by their probabilities."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,13 +9,17 @@ from torch import Tensor, nn
 from prtt.core.body import GROUP_STATES, PARTS
 
 BERT_WIDTH, SEMANTIC_WIDTH = 768, 3584
-PHRASES = (*GROUP_STATES, *(state.replace("_", " ") for states in GROUP_STATES.values() for state in states))
-"""The rows of the BERT table that come before the object classes and "no object"."""
 GROUP_OF_PART = [list(GROUP_STATES).index(part.group) for part in PARTS]
 GROUP_PARTS = [[part for part, its in enumerate(GROUP_OF_PART) if its == group] for group in range(len(GROUP_STATES))]
 PART_ORDER = [sum(GROUP_PARTS, []).index(part) for part in range(len(PARTS))]  # noqa: RUF017
 """Puts values that were computed group by group back in the order of the parts."""
 _SHARES = [[(SEMANTIC_WIDTH + n) // len(states) for n in range(len(states))] for states in GROUP_STATES.values()]
+
+
+def table_phrases(objects: Sequence[str]) -> list[str]:
+    """The rows of the BERT table: part groups, their states, the object classes, and a word for no object."""
+    states = (state.replace("_", " ") for states in GROUP_STATES.values() for state in states)
+    return [*GROUP_STATES, *states, *objects, "nothing"]
 
 
 class StateSemantics(nn.Module):
@@ -24,14 +30,14 @@ class StateSemantics(nn.Module):
 
     def __init__(self, object_count: int, width: int) -> None:
         super().__init__()
-        self.register_buffer("words", torch.zeros(len(PHRASES) + object_count + 1, BERT_WIDTH))
+        self.register_buffer("words", torch.zeros(len(table_phrases([])) + object_count, BERT_WIDTH))
         self.register_buffer("pooled", torch.zeros(object_count + 1, len(GROUP_STATES), SEMANTIC_WIDTH), False)
         self.projection = nn.Linear(SEMANTIC_WIDTH, width, bias=False)
         self.register_load_state_dict_post_hook(lambda module, _: module.set_words(module.words))
         self._frozen_table: Tensor | None = None
 
     def set_words(self, words: Tensor) -> None:
-        """Take BERT's vectors for `PHRASES`, each object class and "no object"."""
+        """Take BERT's vectors for `table_phrases`."""
         self.words.copy_(words)
         groups, states, objects = self.words.split([len(GROUP_STATES), 76, len(self.pooled)])
         for group, vectors in enumerate(states.split([len(names) for names in GROUP_STATES.values()])):

@@ -1,13 +1,17 @@
 """Labelled photos as arrays in a model's own class numbering."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from prtt.core.annotations import Dataset, Photo
 from prtt.core.body import KEYPOINT_COUNT, KEYPOINT_MIRROR, MAX_STATES, PART_STATES, PARTS
+from prtt.model.config import ModelConfig
 
 NO_OBJECT = -1
 IDLE_STATES = np.array([len(states) - 1 for states in PART_STATES])
@@ -27,6 +31,11 @@ class Example:
     verbs: np.ndarray  # [P, verbs], from 0 to 1
     states: np.ndarray  # [P, 10, 31], from 0 to 1; NaN for a pair without part-state labels
     path: Path | None = None
+
+    @property
+    def key(self) -> str:
+        """A file name of its own, whatever the photo is called."""
+        return hashlib.sha256(os.fsencode(self.path or self.name)).hexdigest()[:24]
 
     def mirrored(self) -> "Example":
         """As seen in a mirror, where left hands are right hands."""
@@ -97,3 +106,15 @@ def _example(photo: Photo, path: Path | None, verb_index: dict[str, int], class_
         states=states,
         path=path,
     )
+
+
+def verb_priors(examples: Sequence[Example], config: ModelConfig) -> torch.Tensor:
+    """Starting logits [objects + 1, verbs]: how often a labelled pair of that class has the verb, halved."""
+    counts = np.zeros((len(config.objects) + 1, len(config.verbs)))
+    pairs = np.zeros((len(config.objects) + 1, 1))
+    for example in examples:
+        classes = np.where(example.pairs[:, 1] == NO_OBJECT, len(config.objects), example.classes[example.pairs[:, 1]])
+        np.add.at(counts, classes, example.verbs)
+        np.add.at(pairs, classes, 1)
+    overall = (counts.sum(0) + 0.5) / (pairs.sum() + 1)
+    return torch.from_numpy(0.5 * (counts + 2 * overall) / (pairs + 2)).float().logit()

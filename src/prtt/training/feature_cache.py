@@ -5,12 +5,11 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from prtt.core.files import atomic_path
-from prtt.inference.frozen import FrozenNetworks, input_size, to_pixels
-from prtt.media.images import read_reduced
+from prtt.inference.frozen import FrozenNetworks
 from prtt.model.encoder import Maps
 
 
@@ -20,8 +19,9 @@ class FeatureCache:
     An entry takes about 6 MB, most of it the two maps that the pose estimator reads.
     """
 
-    def __init__(self, folder: Path, frozen: FrozenNetworks) -> None:
-        self.folder, self.frozen = folder, frozen
+    def __init__(self, folder: Path, frozen: FrozenNetworks, store: bool = True) -> None:
+        """Without `store`, entries are used if they exist, but no new one is written."""
+        self.folder, self.frozen, self.store = folder, frozen, store
 
     def read(self, photo: Path) -> tuple[Maps, Tensor]:
         """The maps and the decoder's output, as a batch of one."""
@@ -31,16 +31,15 @@ class FeatureCache:
             stored = load_file(path)
         except (FileNotFoundError, SafetensorError):
             stored = self._extract(photo)
-            with atomic_path(path) as temporary:
-                save_file(stored, temporary)
+            if self.store:
+                with atomic_path(path) as temporary:
+                    temporary.write_bytes(save(stored))
         fine, middle = (stored[name] * stored[f"{name}_step"] for name in ("fine", "middle"))
         return Maps(fine, middle, stored["projected"].float(), stored["memory"].float()), stored["queries"].float()
 
     @torch.no_grad()
     def _extract(self, photo: Path) -> dict[str, Tensor]:
-        side = self.frozen.config.image_side
-        image, size = read_reduced(photo, side)
-        pixels = to_pixels(image, input_size(*size, side))[None].to(self.frozen.device)
+        pixels = self.frozen.read(photo)[0][None].to(self.frozen.device)
         fine, middle, projected, memory, queries = (x.cpu().contiguous() for x in self.frozen.detr(pixels))
         stored = {"projected": projected.half(), "memory": memory.half(), "queries": queries.half()}
         for name, values in (("fine", fine), ("middle", middle)):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import send_to_device
@@ -36,6 +37,16 @@ class Schedule(Settings):
     clip: PositiveFloat = 1.0
     seed: int = Field(0, ge=0)
     max_steps: PositiveInt | None = None
+
+    def batches(self, count: int) -> int:
+        """How many batches an epoch of `count` samples has."""
+        return max(1, count // self.batch_size)
+
+    def shuffled(self, count: int, step: int) -> np.ndarray:
+        """Which of `count` samples a step takes."""
+        epoch, position = divmod(step, self.batches(count))
+        order = np.random.default_rng([self.seed, epoch]).permutation(count)
+        return order[position * self.batch_size : (position + 1) * self.batch_size]
 
     def steps(self, per_epoch: int) -> int:
         return min(math.ceil(self.epochs * per_epoch), self.max_steps or 2**62)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,7 +11,8 @@ import torch
 from prtt.model.detections import PERSON_CLASS
 from prtt.training.batches import Batch, collate
 from prtt.training.examples import Example
-from prtt.training.loop import Schedule
+from prtt.training.loop import Schedule, fit
+from prtt.training.pair_objective import PairObjective
 from prtt.training.sightings import Sighting
 from prtt.training.simulation import DetectorNoise, PoseNoise, simulate
 
@@ -39,6 +42,10 @@ class Mixture:
         self._counts = [max(1, round(s.passes * len(s.examples) / schedule.batch_size)) for s in sources]
         self.per_epoch = sum(self._counts)
         self._planned: tuple[int, list[tuple[Source, np.ndarray]]] = (-1, [])
+
+    def fit(self, objective: PairObjective, folder: Path, **options: Any) -> None:
+        """See `loop.fit` for the options."""
+        fit(objective, self, self.schedule.steps(self.per_epoch), self.schedule, folder, **options)
 
     def __call__(self, step: int) -> Batch:
         epoch, position = divmod(step, self.per_epoch)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,6 +14,7 @@ from prtt.core.body import KEYPOINT_COUNT
 from prtt.model.pose import COLUMNS, ROWS, Heatmaps, PoseEstimator, crop_people, peaks, windows
 from prtt.model.regions import areas, sides, steps
 from prtt.training.feature_cache import FeatureCache
+from prtt.training.job import with_progress
 from prtt.training.loop import Schedule, fit
 
 _HARD_KEYPOINTS = 8
@@ -40,7 +40,7 @@ class People(NamedTuple):
 def gather_people(photos: Sequence[tuple[Photo, Path]], cache: FeatureCache, min_side: float = 40) -> People:
     """Everyone with a labelled keypoint whose box has at least the area of a square of `min_side`."""
     found = []
-    for photo, path in photos:
+    for photo, path in with_progress(photos, "Cropping people"):
         chosen = [
             person
             for person in photo.instances
@@ -116,15 +116,12 @@ def _divergence(logits: Tensor, keypoints: Tensor) -> Tensor:
 
 
 def train_pose(estimator: PoseEstimator, people: People, schedule: Schedule, folder: Path) -> None:
-    count, size = len(people.boxes), min(schedule.batch_size, len(people.boxes))
-    per_epoch = count // size
+    count = len(people.boxes)
 
     def batch_at(step: int) -> People:
-        epoch, position = divmod(step, per_epoch)
-        order = np.random.default_rng([schedule.seed, epoch]).permutation(count)
-        return people.rows(torch.from_numpy(order[position * size : (position + 1) * size]))
+        return people.rows(torch.from_numpy(schedule.shuffled(count, step)))
 
-    fit(PoseObjective(estimator), batch_at, schedule.steps(per_epoch), schedule, folder)
+    fit(PoseObjective(estimator), batch_at, schedule.steps(schedule.batches(count)), schedule, folder)
 
 
 @torch.no_grad()
@@ -136,6 +133,12 @@ def estimate(estimator: PoseEstimator, people: People) -> Tensor:
         return estimator.heatmaps(estimator.narrow([x.to(device) for x in batch.levels()]), batch.shares.to(device))
 
     return torch.cat([peaks(heatmaps(people.rows(index))).cpu() for index in torch.arange(len(people.boxes)).split(32)])
+
+
+def in_box_shares(keypoints: Tensor) -> Tensor:
+    """Keypoints [..., 3] as shares of the person's box instead of its window."""
+    window = windows(torch.tensor([0.0, 0.0, 1.0, 1.0]))
+    return torch.cat([window[:2] + keypoints[..., :2] * sides(window), keypoints[..., 2:]], -1)
 
 
 def pck(estimated: Tensor, people: People, joints: Sequence[int] = range(KEYPOINT_COUNT)) -> float:

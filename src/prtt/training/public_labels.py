@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
 from prtt.core import vocabulary
 from prtt.core.classes import NO_INTERACTION
 from prtt.core.vocabulary import HICO_EQUIVALENT
 from prtt.inference.verb_table import key_mask
 from prtt.model.config import ModelConfig
-from prtt.training.examples import NO_OBJECT, Example
+from prtt.training.examples import Example
 from prtt.training.pair_objective import LabelSet
 
 VCOCO, HICO = 0, 1
@@ -36,15 +35,3 @@ def add_equivalents(examples: Sequence[Example], verbs: Sequence[str]) -> None:
     for example in examples:
         for source, target in columns:
             example.verbs[:, target] = np.maximum(example.verbs[:, target], example.verbs[:, source])
-
-
-def verb_priors(examples: Sequence[Example], config: ModelConfig) -> torch.Tensor:
-    """Starting logits [objects + 1, verbs]: how often a labelled pair of that class has the verb, halved."""
-    counts = np.zeros((len(config.objects) + 1, len(config.verbs)))
-    pairs = np.zeros((len(config.objects) + 1, 1))
-    for example in examples:
-        classes = np.where(example.pairs[:, 1] == NO_OBJECT, len(config.objects), example.classes[example.pairs[:, 1]])
-        np.add.at(counts, classes, example.verbs)
-        np.add.at(pairs, classes, 1)
-    overall = (counts.sum(0) + 0.5) / (pairs.sum() + 1)
-    return torch.from_numpy(0.5 * (counts + 2 * overall) / (pairs + 2)).float().logit()

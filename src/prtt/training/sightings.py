@@ -1,17 +1,22 @@
 """What the frozen detector and the pose estimator report of a training photo."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
+from torch import Tensor
 
+from prtt.core.body import KEYPOINT_COUNT
 from prtt.core.boxes import iou_matrix
-from prtt.model.detections import PERSON_CLASS, select_detections
+from prtt.model.detections import PERSON_CLASS
 from prtt.model.encoder import Maps
 from prtt.model.network import Prtt
 from prtt.training.examples import Example, mirror_boxes, mirror_keypoints
 from prtt.training.feature_cache import FeatureCache
+from prtt.training.job import Job, with_progress
 
 MATCH_OVERLAP = 0.5
 
@@ -40,21 +45,34 @@ class Sighting:
         return replace(self, boxes=boxes, keypoints=keypoints, maps=maps)
 
 
+Sample = tuple[Example, Sighting]
+
+
+def sight_all(network: Prtt, cache: FeatureCache, examples: Sequence[Example], job: Job) -> list[Sample]:
+    """Each photo's sighting is kept in the job's folder, at 0.6 MB, so that a stopped run loses none."""
+    samples = []
+    for example in with_progress(examples, "Detecting"):
+        stored = job.kept(f"sightings/{example.key}", partial(_sight, network, cache, example))
+        unused = torch.zeros(1, 0, 1, 1)
+        maps = Maps(unused, unused, stored["projected"], stored["memory"])
+        arrays = (stored[name].numpy() for name in ("boxes", "classes", "scores", "keypoints", "features"))
+        samples.append((example, replace(Sighting(*arrays), maps=maps)))  # type: ignore[arg-type]
+    return samples
+
+
 @torch.no_grad()
-def sight(network: Prtt, cache: FeatureCache, path: Path, size: np.ndarray) -> Sighting:
-    maps, queries = cache.read(path)
-    extent = torch.from_numpy(size)[None]
-    _, found = select_detections(*network.detection_heads(queries), queries, extent, network.config.pair_stage)
+def _sight(network: Prtt, cache: FeatureCache, example: Example) -> dict[str, Tensor]:
+    assert example.path is not None
+    given = (*cache.read(example.path), torch.from_numpy(example.size)[None])
+    maps, queries, extent = send_to_device(given, network.verb_head.weight.device)
+    found = network.eval().detect(queries, extent)[1]
     found = found.take((found.scores[0] > 0).nonzero().T)
-    keypoints = torch.zeros(found.scores.shape[1], 17, 3)
+    keypoints = extent.new_zeros(found.scores.shape[1], KEYPOINT_COUNT, 3)
     people = found.classes[0] == PERSON_CLASS
     if people.any():
         keypoints[people] = network.pose(maps, found.boxes[:, people], extent)[0]
-    boxes, classes, scores, features = (field[0].numpy() for field in found if field is not None)
-    unused = torch.zeros(1, 0, 1, 1)
-    return Sighting(
-        boxes, classes, scores, keypoints.numpy(), features, Maps(unused, unused, *(m.half() for m in maps[2:]))
-    )
+    stored = {name: field[0] for name, field in found._asdict().items()}
+    return stored | {"keypoints": keypoints, "projected": maps.projected.half(), "memory": maps.memory.half()}
 
 
 def match(example: Example, sighting: Sighting) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from prtt.training.examples import Example
 from prtt.training.sightings import Sighting
 
 _NEIGHBOURS = 10
+_CLEARER = 0.9
 
 
 def _frames(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,18 +57,9 @@ class DetectorNoise:
 
     def detect(self, example: Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Boxes, classes and scores, by falling score."""
-        borrowed = []
-        for kind, size, draw in zip(
-            example.classes, _relative_sizes(example), rng.random(len(example.boxes)), strict=True
-        ):
-            if kind not in self._sizes:
-                borrowed.append(np.array([[0, 0, 1, 1, kind, 0.9]], np.float32))
-                continue
-            sizes = self._sizes[kind]
-            reach = max(_NEIGHBOURS, len(sizes) // 12)
-            middle = sizes.searchsorted(size)
-            low, high = max(0, middle - reach), min(len(sizes), middle + reach)
-            borrowed.append(self._rows[kind][int(low + draw * (high - low))])
+        in_use = np.isin(np.arange(len(example.boxes)), example.pairs)
+        facts = zip(example.classes, _relative_sizes(example), in_use, strict=True)
+        borrowed = [self._borrow(kind, size, used, rng) for kind, size, used in facts]
         owner = np.repeat(np.arange(len(borrowed)), [len(rows) for rows in borrowed])
         rows = np.concatenate([np.zeros((0, 6), np.float32), *borrowed])
         flipped = (rng.random(len(borrowed)) < 0.5)[owner]
@@ -85,6 +77,16 @@ class DetectorNoise:
         rivals = (iou_matrix(boxes, boxes) > self._config.duplicate_overlap) & (classes[:, None] == classes)
         kept = ~np.triu(rivals, 1).any(0)
         return boxes[kept], classes[kept], scores[kept]
+
+    def _borrow(self, kind: int, size: float, in_use: bool, rng: np.random.Generator) -> np.ndarray:
+        """Rows of offsets, class and score. What is in use is seldom hidden, so it takes the clearer of two donors."""
+        if kind not in self._sizes:
+            return np.array([[0, 0, 1, 1, kind, 0.9]], np.float32)
+        sizes = self._sizes[kind]
+        middle, reach = sizes.searchsorted(size), max(_NEIGHBOURS, len(sizes) // 12)
+        drawn = rng.integers(max(0, middle - reach), min(len(sizes), middle + reach), 2)
+        donors = [self._rows[kind][index] for index in drawn[: 1 + (in_use and rng.random() < _CLEARER)]]
+        return max(donors, key=lambda rows: rows[rows[:, 4] == kind, 5].max(initial=0))
 
 
 class PoseNoise:

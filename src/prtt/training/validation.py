@@ -1,41 +1,59 @@
 """Predictions from cached sightings, for choosing an epoch and thresholds without running DETR again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from accelerate.utils import send_to_device
+from torch import Tensor
 
 from prtt.core.interactions import Result
 from prtt.evaluation import Outcomes
 from prtt.inference.findings import gather_findings, to_interactions
 from prtt.inference.pair_nms import pair_nms
 from prtt.inference.verb_table import VerbTable
+from prtt.model.config import ModelConfig
 from prtt.model.network import Prtt, Verdict
 from prtt.model.pairs import Pairs
 from prtt.model.regions import take
-from prtt.training.batches import Batch, collate
+from prtt.training.batches import UNKNOWN, collate
 from prtt.training.examples import Example
-from prtt.training.sightings import Sighting
+from prtt.training.sightings import Sample
 
-Sample = tuple[Example, Sighting]
+
+class Judged(NamedTuple):
+    """The network's answer for one sample, as a batch of one."""
+
+    example: Example
+    pairs: Pairs
+    verdict: Verdict
+    scores: Tensor  # [1, Q, the network's verbs]
+    targets: Tensor  # the same shape; NaN where the labels do not say
+    states: Tensor  # [1, Q, 10, 31]: the labelled part states, or NaN
+    chosen: Tensor  # [1, Q]: each pair's place among all P x (1 + N)
 
 
 @torch.no_grad()
-def judge(network: Prtt, samples: Sequence[Sample]) -> Iterator[tuple[Batch, Pairs, Verdict]]:
-    """Photo by photo, since their maps differ in shape."""
-    for sample in samples:
-        batch = send_to_device(collate([sample]), network.verb_head.weight.device)
-        pairs = network.pair_stage.likeliest(network.pair_stage(batch.scene, batch.people, batch.things)[0]).trimmed()
-        yield batch, pairs, network.classify(batch.scene, pairs, take(batch.keypoints, pairs.person_index))
+def judge(network: Prtt, sample: Sample) -> Judged:
+    batch = send_to_device(collate([sample]), network.verb_head.weight.device)
+    stage = network.eval().pair_stage
+    pairs, chosen = stage.likeliest(stage(batch.scene, batch.people, batch.things)[0])
+    pairs = pairs.trimmed()
+    chosen = chosen[:, : pairs.valid.shape[1]]
+    verdict = network.classify(batch.scene, pairs, take(batch.keypoints, pairs.person_index))
+    rows = take(batch.rows, chosen) * pairs.valid
+    targets = batch.verbs[rows].masked_fill((rows == UNKNOWN)[..., None], torch.nan)
+    scores = network.log_scores(pairs, verdict.verb_logits[-1]).exp()
+    return Judged(sample[0], pairs, verdict, scores, targets, batch.states[rows], chosen)
 
 
-@torch.no_grad()
-def predict(network: Prtt, table: VerbTable, samples: Sequence[Sample]) -> list[Result]:
-    results, table = [], table.to(network.verb_head.weight.device)
-    for (example, _), (_, pairs, verdict) in zip(samples, judge(network.eval(), samples), strict=True):
-        scores = table(network.log_scores(pairs, verdict.verb_logits[-1]).exp(), pairs.object_classes)
-        scores = pair_nms(scores, pairs, len(network.config.objects), network.config.scoring)
+def to_results(judged: Sequence[Judged], table: VerbTable, config: ModelConfig) -> list[Result]:
+    results = []
+    for example, pairs, verdict, scores, *_ in judged:
+        scores = pair_nms(
+            table.to(scores.device)(scores, pairs.object_classes), pairs, len(config.objects), config.scoring
+        )
         found = to_interactions(gather_findings(scores, pairs, verdict), 0, table.verbs, table.objects, 100)
         results.append(Result(example.name, int(example.size[0]), int(example.size[1]), found))
     return results

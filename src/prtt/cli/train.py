@@ -1,0 +1,41 @@
+"""`prtt train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from prtt.core.errors import PrttError
+
+
+def train(
+    recipe: Annotated[str, Option(metavar="NAME|FILE", help="finetune, default, a paper-* recipe, or a TOML file.")],
+    data: Annotated[Path, Option(metavar="PATH", help="A label file or a dataset folder.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write. A stopped run continues when rerun.")],
+    val: Annotated[
+        Path | None, Option(metavar="PATH", help="Validation labels. By default, a share of --data.")
+    ] = None,
+    images: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the photos are, if not beside the labels.")
+    ] = None,
+    split: Annotated[str | None, Option(metavar="NAME", help="Which split of --data to train on.")] = None,
+    max_steps: Annotated[int | None, Option(metavar="N", min=1, help="End each stage after N steps.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe. Repeatable.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a model that is already at --out.")] = False,
+) -> None:
+    """Train a model: on your own verbs, or as the paper does."""
+    if not overwrite and any((out / name).exists() for name in ("config.json", "model.safetensors")):
+        raise PrttError(f"{out} already holds a model: choose another --out, or give --overwrite")
+
+    from prtt.training.job import Job
+    from prtt.training.recipes import load_recipe
+
+    chosen = load_recipe(recipe, overrides or ())
+    job = Job(data, out, val, images, split, max_steps)
+    job.depends_on(chosen)
+    model = chosen.run(job)
+    model.save(out)
+    job.finish()
+    print(f"Saved to {out}. Use it with: prtt predict PHOTO --model {out}")

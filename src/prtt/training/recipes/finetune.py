@@ -1,0 +1,165 @@
+"""The recipe that teaches a model a user's own verbs and objects."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from prtt.evaluation import Evaluation, evaluate
+from prtt.inference.detector import choose_device
+from prtt.inference.frozen import FrozenNetworks
+from prtt.inference.pipeline import Pipeline
+from prtt.inference.verb_table import VerbTable, key_mask, vocabulary_of
+from prtt.model.config import ModelConfig, Settings
+from prtt.model.folder import SHIPPED, Model
+from prtt.model.network import Prtt
+from prtt.training.examples import Example, to_examples
+from prtt.training.feature_cache import FeatureCache
+from prtt.training.job import Job, with_progress
+from prtt.training.loop import Schedule, Validation
+from prtt.training.mixture import Mixture, Source
+from prtt.training.new_objects import HeadsObjective, look_alikes, match_queries, train_heads
+from prtt.training.pair_objective import LabelSet, PairObjective
+from prtt.training.probe import embed, fit_probe, with_probe
+from prtt.training.sightings import Sample, sight_all
+from prtt.training.transfer import config_for, transferred
+from prtt.training.validation import Judged, choose_thresholds, judge, to_results
+
+log = logging.getLogger(__name__)
+
+_MAX_HEAD_PHOTOS = 600  # their features take 6 MB each on disk until the run ends
+_MIN_BATCHES = 16  # in an epoch: a small dataset is passed over several times
+Scorer = Callable[[Sequence[Judged]], Evaluation]
+
+
+class FinetuneRecipe(Settings):
+    base: Path | None = None
+    """The model folder to start from; by default the shipped model."""
+    val_share: float = Field(0.15, gt=0, lt=1)
+    schedule: Schedule = Schedule(epochs=30, learning_rate=1e-2, batch_size=16, weight_decay=0.01)
+    body_rate: float = Field(0.02, ge=0)
+    """The learning rate of everything but the verb head, as a share of the head's."""
+    patience: PositiveInt = 8
+    """Epochs without a better validation score before training stops."""
+    heads: Schedule = Schedule(epochs=15, learning_rate=1e-3, batch_size=8, weight_decay=0)
+    """For DETR's heads, when the data has objects that the base lacks."""
+    probe_penalties: tuple[PositiveFloat, ...] = (0.3, 0.1, 0.03, 0.01)
+    """Tried in turn for the SigLIP probe, which is kept only if validation gains. Empty leaves it out."""
+
+    def run(self, job: Job) -> Model:
+        base = Model.load(self.base or SHIPPED)
+        job.depends_on(base.digest)
+        train, val = job.train_and_val(self.val_share, self.schedule.seed)
+        config = config_for(base.network.config, train, val)
+        log.info(
+            "%d photos to train on, %d to validate, %d verbs", len(train.photos), len(val.photos), len(config.verbs)
+        )
+        examples, held_out = (to_examples(dataset, config.verbs, config.objects) for dataset in (train, val))
+        frozen = FrozenNetworks(config.frozen, base.ranges, choose_device("auto"))
+        torch.manual_seed(self.schedule.seed)
+        network = self._network(job, base.network, config, examples, frozen).to(frozen.device)
+
+        cache = FeatureCache(job.work / "features", frozen, store=False)
+        samples, val_samples = (sight_all(network, cache, side, job) for side in (examples, held_out))
+        table = VerbTable(config, vocabulary_of(config))
+
+        def score(judged: Sequence[Judged]) -> Evaluation:
+            return evaluate(val, to_results(judged, table, config), "generic")
+
+        allowed = key_mask(config.objects, config.verbs, table.vocabulary.entries)
+        self._train(job, network, samples, allowed, lambda: score([judge(network, x) for x in val_samples]).headline)
+        pipeline = Pipeline(network, frozen, table.to(frozen.device), None)
+        scored = self._add_probe(job, pipeline, frozen, samples, val_samples, allowed, score)
+
+        threshold, exceptions = choose_thresholds(scored.outcomes)
+        log.info("Validation mAP %.1f (protocol generic); threshold %.2f", scored.headline, threshold)
+        assert config.appearance is not None
+        changes = {
+            "scoring": config.scoring.model_copy(update={"threshold": threshold, "verb_thresholds": exceptions}),
+            "appearance": config.appearance.model_copy(update={"probe": network.probe is not None}),
+            "provenance": {"recipe": "finetune", "base": base.digest, "labels": job.data.name},
+        }
+        network.config = config.model_copy(update=changes)
+        return Model(network, base.ranges)
+
+    def _network(
+        self, job: Job, base: Prtt, config: ModelConfig, examples: Sequence[Example], frozen: FrozenNetworks
+    ) -> Prtt:
+        known, count = len(base.config.objects), len(config.objects) - len(base.config.objects)
+        if not count:
+            return transferred(base, config, examples, [])
+        log.info("New object classes: %s", ", ".join(config.objects[known:]))
+        # The photos of the rarest new classes come first.
+        counts = np.bincount(np.concatenate([example.classes for example in examples]), minlength=len(config.objects))
+        chosen = sorted(examples, key=lambda x: counts[x.classes[x.classes >= known]].min(initial=2**31))[
+            :_MAX_HEAD_PHOTOS
+        ]
+        cache = FeatureCache(job.work / "features", frozen)
+        queries = torch.cat([cache.read(x.path)[1] for x in with_progress(chosen, "Detecting") if x.path])
+        matched = match_queries(base.detection_heads, chosen, queries)
+        alike = look_alikes(base.detection_heads, matched, count)
+        network = transferred(base, config, examples, alike)
+        objective = HeadsObjective(network.detection_heads, base.detection_heads, alike, set(np.flatnonzero(counts)))
+        train_heads(objective, matched, job.limited(self.heads), job.work / "heads")
+        return network
+
+    def _train(
+        self, job: Job, network: Prtt, samples: Sequence[Sample], allowed: torch.Tensor, score: Callable[[], float]
+    ) -> None:
+        if network.part_states is not None and all(np.isnan(example.states).all() for example, _ in samples):
+            network.part_states.requires_grad_(False)  # with no labels to hold them, the states would drift
+        examples, sightings = zip(*samples, strict=True)
+        passes = max(1, _MIN_BATCHES * self.schedule.batch_size / len(samples))
+        mixture = Mixture([Source(examples, sightings, passes)], job.limited(self.schedule))
+        mixture.fit(
+            PairObjective(network, [LabelSet(allowed.float(), allowed.float())]),
+            job.work / "verbs",
+            validation=Validation(score, mixture.per_epoch, self.patience),
+            rate_of=lambda name: 1.0 if ".verb_" in name else self.body_rate,
+        )
+
+    def _add_probe(
+        self,
+        job: Job,
+        pipeline: Pipeline,
+        frozen: FrozenNetworks,
+        samples: Sequence[Sample],
+        val_samples: Sequence[Sample],
+        allowed: torch.Tensor,
+        score: Scorer,
+    ) -> Evaluation:
+        """The validation score of the model as it is left."""
+        network = pipeline.network
+        val_judged = [judge(network, sample) for sample in val_samples]
+        best = score(val_judged)
+        if not self.probe_penalties:
+            return best
+
+        def look(one: Judged) -> dict[str, torch.Tensor]:
+            assert one.example.path is not None
+            return {"pairs": embed(pipeline, frozen.read(one.example.path)[0], one).half()}
+
+        judged = [judge(network, sample) for sample in samples]
+        embeddings, val_embeddings = (
+            [
+                job.kept(f"embeddings/{one.example.key}", partial(look, one))["pairs"].to(one.scores)
+                for one in with_progress(side, "Looking at pairs")
+            ]
+            for side in (judged, val_judged)
+        )
+        for penalty in self.probe_penalties:
+            probe = fit_probe(judged, embeddings, allowed, penalty)
+            scored = score(with_probe(val_judged, val_embeddings, probe))
+            log.info(
+                "SigLIP probe with penalty %g: validation mAP %.1f against %.1f",
+                penalty,
+                scored.headline,
+                best.headline,
+            )
+            if scored.headline > best.headline:
+                best, network.probe = scored, probe
+        return best
