@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from prtt.core.wording import caption
 from prtt.inference.captions import Captions
 from prtt.inference.verb_table import VerbTable
-from prtt.model.config import CaptionGains
+from prtt.model.scoring import CaptionGains
 from prtt.model.siglip import EMBEDDING
 
 _LOGIT_SCALE = 117.3  # SigLIP's own

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from prtt.model.config import ScoringConfig
 from prtt.model.pairs import Pairs
 from prtt.model.regions import iou, suppress
+from prtt.model.scoring import ScoringConfig
 
 
 def pair_nms(scores: Tensor, pairs: Pairs, no_object: int, config: ScoringConfig) -> Tensor:

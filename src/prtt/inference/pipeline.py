@@ -9,14 +9,11 @@ from prtt.inference.caption_evidence import CaptionEvidence, shifted
 from prtt.inference.findings import Findings, gather_findings
 from prtt.inference.frozen import Runner
 from prtt.inference.pair_nms import pair_nms
+from prtt.inference.proposals import propose
 from prtt.inference.verb_table import VerbTable
 from prtt.inference.views import Views, choose_views, describe
-from prtt.model.encoder import Maps
 from prtt.model.network import Prtt
-from prtt.model.pairs import Pairs, Scene
-from prtt.model.regions import take
-
-_MAX_POSED, _WORTH_A_POSE = 40, 0.04
+from prtt.model.pairs import Pairs
 
 
 class Frozen(Protocol):
@@ -33,7 +30,7 @@ def probed(scores: Tensor, embeddings: Tensor, probe: nn.Linear) -> Tensor:
 
 
 class Pipeline(nn.Module):
-    """With `trim`, padding is cut between stages. Without it no shape depends on the photo, and no value is read back."""
+    """`trim` cuts padding between stages. Without it no shape depends on the photo, and no value is read back."""
 
     def __init__(
         self, network: Prtt, frozen: Frozen, table: VerbTable, evidence: CaptionEvidence | None, trim: bool = True
@@ -44,8 +41,8 @@ class Pipeline(nn.Module):
 
     def forward(self, pixels: Tensor, sizes: Tensor, attention: bool = False) -> tuple[Findings, Tensor | None]:
         """`pixels` [B, 3, H, W] are bytes; `sizes` [B, 2] is the width and height that boxes are given for."""
-        scene, pairs, people = self.propose(pixels, sizes)
-        verdict = self.network.classify(scene, pairs, self.keypoints(scene, pairs, people), attention)
+        scene, pairs, keypoints = propose(self.network, self.frozen.detr, pixels, sizes, self.trim)
+        verdict = self.network.classify(scene, pairs, keypoints, attention)
         raw = self.network.log_scores(pairs, verdict.verb_logits[-1]).exp()
         scores = self.table(raw, pairs.object_classes)
         if self.config.appearance is not None and (self.evidence is not None or self.network.probe is not None):
@@ -57,27 +54,6 @@ class Pipeline(nn.Module):
                 scores = self.evidence(scores, embeddings, pairs.object_classes)
         scores = pair_nms(scores * self.table.reported, pairs, len(self.config.objects), self.config.scoring)
         return gather_findings(scores, pairs, verdict), verdict.attention
-
-    def propose(self, pixels: Tensor, sizes: Tensor) -> tuple[Scene, Pairs, Tensor]:
-        """The pair stage. The last value is the boxes [B, P, 4] that `Pairs.person_index` counts in."""
-        *maps, queries = self.frozen.detr(pixels)
-        scene, stage = Scene(sizes, Maps(*maps)), self.network.pair_stage
-        people, things = self.network.detect(queries, sizes, self.trim)
-        pairs = stage.likeliest(stage(scene, people, things)[0])[0]
-        return scene, pairs.trimmed() if self.trim else pairs, people.boxes
-
-    def keypoints(self, scene: Scene, pairs: Pairs, people: Tensor) -> Tensor:
-        """[B, Q, 17, 3], estimated once for each person in a likely pair. The others get zero confidence."""
-        alone = pairs.object_classes == len(self.config.objects)
-        chance = pairs.interaction_logits.sigmoid() * pairs.valid * torch.where(alone, 0.1, 1.0)
-        mine = pairs.person_index[:, None] == torch.arange(people.shape[1], device=people.device)[:, None]
-        need, chosen = (mine * chance[:, None]).amax(-1).topk(min(_MAX_POSED, people.shape[1]), 1)
-        if self.trim:
-            count = max(1, int((need > _WORTH_A_POSE).sum(1).max()))
-            need, chosen = need[:, :count], chosen[:, :count]
-        posed = self.network.pose(scene.maps, take(people, chosen), scene.extent)
-        owner = (pairs.person_index[..., None] == chosen[:, None]) & (need > _WORTH_A_POSE)[:, None]
-        return (owner[..., None, None] * posed[:, None]).sum(2)
 
     def look(self, pixels: Tensor, sizes: Tensor, pairs: Pairs, scores: Tensor) -> Tensor:
         """SigLIP's embedding [B, Q, 768] of the likeliest pairs."""

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from prtt.model.config import AppearanceConfig
 from prtt.model.pairs import Pairs
 from prtt.model.regions import areas, around, cells_in, centres, hull, roi_align, shared_area, sides, take
+from prtt.model.scoring import AppearanceConfig
 from prtt.model.siglip import PATCH
 
 _MARGIN, _MAX_STRETCH, _INSIDE = 1.1, 1.4, 0.8

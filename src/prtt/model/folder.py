@@ -13,9 +13,10 @@ from torch import Tensor
 
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path
-from prtt.model.config import FORMAT_VERSION, ModelConfig, first_problem
+from prtt.model.config import FORMAT_VERSION, ModelConfig
 from prtt.model.detr import substate
 from prtt.model.network import Prtt
+from prtt.model.settings import first_problem
 
 SHIPPED = Path(__file__).parent.parent / "weights"
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"

@@ -84,7 +84,7 @@ class PairedDetections(nn.Module):
         return Pairs(*(field.flatten(1, 2) for field in (*fields, person_index))), logits.flatten(1, 2)
 
     def likeliest(self, pairs: Pairs) -> tuple[Pairs, Tensor]:
-        """The N_q pairs with the highest interaction scores, best first, and their rows. Hopeless ones become padding."""
+        """The N_q pairs with the highest interaction scores, best first, and their rows. Hopeless ones are padding."""
         chance = pairs.interaction_logits.sigmoid() * pairs.valid
         pairs = pairs._replace(valid=chance > self.config.min_interaction_score)
         rows = chance.topk(min(self.config.max_pairs, chance.shape[1]), 1).indices

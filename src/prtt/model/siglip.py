@@ -16,7 +16,7 @@ _HEADS, _LAYERS, _GRID = 12, 12, 14
 
 
 class _FeedForward(nn.Module):
-    """Written with 1 x 1 convolutions, so that the 8-bit kernels pass the wide hidden layer on without reordering it."""
+    """Written with 1 x 1 convolutions, so that 8-bit kernels pass the wide hidden layer on without reordering it."""
 
     def __init__(self) -> None:
         super().__init__()

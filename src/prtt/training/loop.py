@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path
-from prtt.model.config import Settings
+from prtt.model.settings import Settings
 
 log = logging.getLogger(__name__)
 

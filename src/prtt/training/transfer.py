@@ -6,9 +6,10 @@ import torch
 
 from prtt.core.annotations import Dataset
 from prtt.core.errors import PrttError
-from prtt.model.config import AppearanceConfig, ModelConfig, OwnVocabulary
+from prtt.model.config import ModelConfig, OwnVocabulary
 from prtt.model.language import bert_vectors
 from prtt.model.network import Prtt
+from prtt.model.scoring import AppearanceConfig
 from prtt.model.semantics import table_phrases
 from prtt.training.examples import Example, verb_priors
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from prtt.core.errors import PrttError
-from prtt.model.config import first_problem
+from prtt.model.settings import first_problem
 from prtt.training.recipes.default import DefaultRecipe
 from prtt.training.recipes.finetune import FinetuneRecipe
 

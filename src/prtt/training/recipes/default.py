@@ -19,12 +19,14 @@ from prtt.inference.detector import choose_device
 from prtt.inference.frozen import FrozenNetworks, calibrate
 from prtt.inference.verb_table import VerbTable, vocabulary_of
 from prtt.media.images import read_image
-from prtt.model.config import AppearanceConfig, CaptionGains, ModelConfig, PairedDetectionsConfig, Settings
+from prtt.model.config import ModelConfig, PairedDetectionsConfig
 from prtt.model.detr import pretrained_state, substate
 from prtt.model.folder import Model
 from prtt.model.language import CaptionEncoder, bert_vectors
 from prtt.model.network import Prtt
+from prtt.model.scoring import AppearanceConfig, CaptionGains
 from prtt.model.semantics import table_phrases
+from prtt.model.settings import Settings
 from prtt.training import public_labels
 from prtt.training.examples import Example, to_examples, verb_priors
 from prtt.training.feature_cache import FeatureCache

@@ -14,9 +14,10 @@ from prtt.inference.detector import choose_device
 from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.pipeline import Pipeline
 from prtt.inference.verb_table import VerbTable, key_mask, vocabulary_of
-from prtt.model.config import ModelConfig, Settings
+from prtt.model.config import ModelConfig
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
+from prtt.model.settings import Settings
 from prtt.training.examples import Example, to_examples
 from prtt.training.feature_cache import FeatureCache
 from prtt.training.job import Job, with_progress

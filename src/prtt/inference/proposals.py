@@ -1,0 +1,36 @@
+"""From pixels to what the category decoder is asked about: pairs, and the keypoints of their people."""
+
+import torch
+from torch import Tensor
+
+from prtt.inference.frozen import Runner
+from prtt.model.encoder import Maps
+from prtt.model.network import Prtt
+from prtt.model.pairs import Pairs, Scene
+from prtt.model.regions import take
+
+_MAX_POSED, _WORTH_A_POSE = 40, 0.04
+
+
+def propose(network: Prtt, detr: Runner, pixels: Tensor, sizes: Tensor, trim: bool) -> tuple[Scene, Pairs, Tensor]:
+    """The last value is the keypoints [B, Q, 17, 3] of each pair's person. See `Pipeline` for the arguments."""
+    *maps, queries = detr(pixels)
+    scene, stage = Scene(sizes, Maps(*maps)), network.pair_stage
+    people, things = network.detect(queries, sizes, trim)
+    pairs = stage.likeliest(stage(scene, people, things)[0])[0]
+    pairs = pairs.trimmed() if trim else pairs
+    return scene, pairs, _keypoints(network, scene, pairs, people.boxes, trim)
+
+
+def _keypoints(network: Prtt, scene: Scene, pairs: Pairs, people: Tensor, trim: bool) -> Tensor:
+    """Estimated once for each of `people` [B, P, 4] who is in a likely pair. The others get zero confidence."""
+    alone = pairs.object_classes == len(network.config.objects)
+    chance = pairs.interaction_logits.sigmoid() * pairs.valid * torch.where(alone, 0.1, 1.0)
+    mine = pairs.person_index[:, None] == torch.arange(people.shape[1], device=people.device)[:, None]
+    need, chosen = (mine * chance[:, None]).amax(-1).topk(min(_MAX_POSED, people.shape[1]), 1)
+    if trim:
+        count = max(1, int((need > _WORTH_A_POSE).sum(1).max()))
+        need, chosen = need[:, :count], chosen[:, :count]
+    posed = network.pose(scene.maps, take(people, chosen), scene.extent)
+    owner = (pairs.person_index[..., None] == chosen[:, None]) & (need > _WORTH_A_POSE)[:, None]
+    return (owner[..., None, None] * posed[:, None]).sum(2)

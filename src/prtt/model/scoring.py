@@ -1,0 +1,37 @@
+"""The settings that turn the network's outputs into reported scores."""
+
+from pydantic import Field, PositiveInt
+
+from prtt.model.settings import Settings
+
+
+class ScoringConfig(Settings):
+    object_power: float = Field(0.25, ge=0)
+    interaction_power: float = Field(0.25, ge=0)
+    """The paper's powers are 1. Lower ones let the verbs, which see the pose, overrule the pair stage."""
+    nms_overlap: float = Field(0.7, gt=0, le=1)
+    """Pairwise NMS compares this with person IoU x sqrt(object IoU)."""
+    nms_across_classes: bool = True
+    """Whether one thing seen as both a fork and a knife is a duplicate. The paper compares within a class."""
+    threshold: float = Field(0.35, ge=0, le=1)
+    verb_thresholds: dict[str, float] = Field(default_factory=dict)
+    """Exceptions to `threshold`."""
+
+
+class CaptionGains(Settings):
+    sharpness: float = Field(1.0, gt=0)
+    favour: float = Field(1.0, ge=0)
+    against: float = Field(0.5, ge=0)
+
+
+class AppearanceConfig(Settings):
+    """SigLIP's look at the likeliest pairs."""
+
+    views: PositiveInt = 2
+    side: int = Field(224, ge=64, le=448, multiple_of=16)
+    min_strength: float = Field(0.3, ge=0, le=1)
+    """A view after the first is spent only on a pair that scores this much."""
+    captions: dict[str, CaptionGains] = Field(default_factory=dict)
+    """By vocabulary, or "typed": how far SigLIP's comparison with each verb's caption moves a score."""
+    probe: bool = False
+    """Whether a linear layer, trained on the user's photos, reads SigLIP's embedding."""
