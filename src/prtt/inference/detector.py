@@ -41,7 +41,8 @@ class Detector:
         if fast:
             network.config = _faster(network.config)
         self.config = network.config
-        self.frozen = FrozenNetworks(self.config.frozen, model.ranges if int8 else {}, self.device)
+        ranges = model.ranges if int8 else {}
+        self.frozen = FrozenNetworks(self.config.frozen, ranges, self.device, network.detr, self.config.test_size)
         self.fingerprint = f"{model.digest} {self.device.type} fast={fast} int8={int8}"
         """Changes with anything but the options and the photo that could change a result."""
         self._questions = Questions(model, self.frozen)
@@ -161,4 +162,7 @@ def _faster(config: ModelConfig) -> ModelConfig:
     if appearance is not None:
         typed = {name: gains for name, gains in appearance.captions.items() if name == "typed"}
         appearance = appearance.model_copy(update={"captions": typed})
-    return config.model_copy(update={"frozen": frozen, "appearance": appearance})
+    stage = config.pair_stage
+    if config.test_size is not None:
+        stage = stage.model_copy(update={"test_size": tuple(round(_FAST_SIDE * side) for side in config.test_size)})
+    return config.model_copy(update={"frozen": frozen, "appearance": appearance, "pair_stage": stage})

@@ -20,6 +20,7 @@ from prtt.model import detr, encoder, layers, siglip
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, substate
 from prtt.model.hub import fetch
+from prtt.model.learned_queries import fitted_size
 from prtt.model.siglip import PATCH, Siglip
 
 Runner = Callable[..., tuple[Tensor, ...]]
@@ -59,18 +60,31 @@ def calibrate(config: FrozenConfig, images: Sequence[Image.Image]) -> Ranges:
 class FrozenNetworks:
     """With `ranges`, on a CPU, the networks run in INT8 through OpenVINO. Otherwise PyTorch runs them."""
 
-    def __init__(self, config: FrozenConfig, ranges: Ranges, device: torch.device) -> None:
-        self.config, self.device = config, device
+    def __init__(
+        self,
+        config: FrozenConfig,
+        ranges: Ranges,
+        device: torch.device,
+        trained: Detr | None = None,
+        test_size: tuple[int, int] | None = None,
+    ) -> None:
+        """A model with learned queries brings its own DETR, `trained`, and its own `test_size`."""
+        self.config, self.device, self._trained, self._test_size = config, device, trained, test_size
         self._ranges = ranges if device.type == "cpu" else {}
 
     def read(self, source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
         """DETR's input [3, H, W] for a photo, and the width and height of the upright original."""
+        if self._test_size is not None:
+            image, size = read_reduced(source, self._test_size[0])
+            return to_pixels(image, fitted_size(*size, *self._test_size)), size
         image, size = read_reduced(source, self.config.image_side)
         return to_pixels(image, input_size(*size, self.config.image_side)), size
 
     @cached_property
     def detr(self) -> Runner:
         """See `Detr.forward`."""
+        if self._trained is not None:
+            return self._trained
         return self._runner(
             "detr",
             self.config.detr,

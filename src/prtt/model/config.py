@@ -1,10 +1,10 @@
 """What a model folder says about itself."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from prtt.model.encoder import Backbone
+from prtt.model.encoder import LAYERS, QUERIES, WIDTH, Backbone
 from prtt.model.scoring import AppearanceConfig, ScoringConfig
 from prtt.model.settings import Settings
 
@@ -34,6 +34,21 @@ class PairedDetectionsConfig(Settings):
     min_interaction_score: float = Field(0.004, ge=0, lt=1)
 
 
+class LearnedQueriesConfig(Settings):
+    """The paper's Interaction Instance Decoder. Such a model holds its own ResNet and encoder."""
+
+    kind: Literal["learned_queries"] = "learned_queries"
+    queries: int = Field(QUERIES, ge=1, le=QUERIES)
+    """N_q."""
+    layers: int = Field(LAYERS, ge=1, le=LAYERS)
+    no_object: bool = True
+    """Whether a verb may lack an object, as in V-COCO."""
+    test_size: tuple[PositiveInt, PositiveInt] | None = (800, 1333)
+    """A photo's short side, and the limit on its long side. Without it, `frozen.image_side` sets the size."""
+    max_pairs: PositiveInt | None = None
+    """How many of the likeliest queries go on to the part states and the category decoder. In the paper, all do."""
+
+
 class PartsConfig(Settings):
     """The PSFE. The three switches are the columns of the paper's Table 3."""
 
@@ -43,6 +58,8 @@ class PartsConfig(Settings):
     refinement: bool = True  # FR
     visual: bool = True  # PSFE_v
     semantic: bool = True  # PSFE_s
+    named: bool = True
+    """False after training without part-state labels: the states then mean nothing, and are not reported."""
 
 
 class OwnVocabulary(Settings):
@@ -61,14 +78,17 @@ class ModelConfig(Settings):
     vocabularies: tuple[Literal["everyday", "vcoco", "hico"], ...] | OwnVocabulary = ("everyday", "vcoco", "hico")
     """Built-in vocabularies, the default first, or the model's own."""
     frozen: FrozenConfig = FrozenConfig()
-    pair_stage: PairedDetectionsConfig = PairedDetectionsConfig()
+    pair_stage: PairedDetectionsConfig | LearnedQueriesConfig = Field(PairedDetectionsConfig(), discriminator="kind")
+    pose_model: str | None = None
+    """A `transformers` pose model, by name or folder, to use in place of the built-in estimator."""
     parts: PartsConfig | None = PartsConfig()
     appearance: AppearanceConfig | None = AppearanceConfig()
     scoring: ScoringConfig = ScoringConfig()
     width: PositiveInt = 128
     heads: PositiveInt = 4
     hidden: PositiveInt = 256
-    category_layers: PositiveInt = 2
+    category_layers: NonNegativeInt = 2
+    """With none, the verbs are read from the pair stage's queries, as in QPIC."""
     dropout: float = Field(0.0, ge=0, lt=1)
     provenance: dict[str, str] = Field(default_factory=dict)
     """Where the weights came from."""
@@ -77,3 +97,23 @@ class ModelConfig(Settings):
     def geometry(self) -> bool:
         """Whether the network is told where things are, which lets it learn from samples without pixels."""
         return self.pair_stage.kind == "paired_detections"
+
+    @property
+    def detections(self) -> PairedDetectionsConfig:
+        """`pair_stage`, for code that serves only that form."""
+        assert isinstance(self.pair_stage, PairedDetectionsConfig)
+        return self.pair_stage
+
+    @property
+    def test_size(self) -> tuple[int, int] | None:
+        return self.pair_stage.test_size if isinstance(self.pair_stage, LearnedQueriesConfig) else None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if not self.geometry and self.width != WIDTH:
+            raise ValueError(f"learned queries start from DETR's, so the width must be {WIDTH}")
+        if self.width % self.heads:
+            raise ValueError("the width must be a multiple of the number of heads")
+        if self.parts is not None and not self.category_layers:
+            raise ValueError("part states feed the category decoder: with no category_layers, set parts to null")
+        return self

@@ -1,4 +1,4 @@
-"""DETR, as the frozen detector of the paired-detections stage.
+"""DETR: the frozen detector of the paired-detections stage, and the trunk that learned queries train.
 
 It is assembled from this package's layers, which the tandem decoders need anyway: that exposes the feature maps,
 traces with any image size, and gives the INT8 ranges module names that no library upgrade changes.
@@ -12,11 +12,10 @@ from torch import Tensor, nn
 
 from prtt.core.classes import COCO_NAMES
 from prtt.core.errors import PrttError
-from prtt.model.encoder import HEADS, HIDDEN, LAYERS, WIDTH, Backbone, ImageEncoder, visible_cells
+from prtt.model.encoder import HEADS, HIDDEN, LAYERS, QUERIES, WIDTH, Backbone, ImageEncoder, visible_cells
 from prtt.model.hub import fetch
-from prtt.model.layers import DecoderLayer, Mlp, map_to_tokens, sine_positions
+from prtt.model.layers import DecoderLayer, Mlp, map_to_tokens, mask_bias, sine_positions
 
-QUERIES = 100
 _RENAMED = {
     "model.backbone.conv_encoder.model.": "encoder.resnet.",
     "model.input_projection.": "encoder.input_projection.",
@@ -97,9 +96,11 @@ def corners(centred: Tensor) -> Tensor:
 class Detr(nn.Module):
     """DETR without its heads."""
 
-    def __init__(self, backbone: Backbone = "resnet50") -> None:
+    def __init__(
+        self, backbone: Backbone = "resnet50", queries: int = QUERIES, layers: int = LAYERS, dropout: float = 0.0
+    ) -> None:
         super().__init__()
-        self.encoder, self.decoder = ImageEncoder(backbone), QueryDecoder()
+        self.encoder, self.decoder = ImageEncoder(backbone, dropout), QueryDecoder(queries, layers, dropout)
 
     @classmethod
     def from_pretrained(cls, source: str, backbone: Backbone = "resnet50") -> Self:
@@ -113,7 +114,11 @@ class Detr(nn.Module):
         return detr.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        """The four `Maps`, then the decoder's output [B, 100, 256], for unpadded RGB pixels [B, 3, H, W]."""
+        """The four `Maps`, then the decoder's output [B, Q, 256], for unpadded RGB pixels [B, 3, H, W]."""
         maps = self.encoder(pixels)
-        positions = sine_positions(visible_cells(None, maps.memory), WIDTH).to(maps.memory.dtype)
-        return *maps, self.decoder(map_to_tokens(maps.memory), positions)[-1]
+        return *maps, self.decode(maps.memory)[-1]
+
+    def decode(self, memory: Tensor, cells: Tensor | None = None) -> list[Tensor]:
+        """Eq. 2: each decoder layer's output, for a memory [B, 256, H, W] whose unpadded cells are `cells`."""
+        positions = sine_positions(visible_cells(None, memory) if cells is None else cells, WIDTH).to(memory.dtype)
+        return self.decoder(map_to_tokens(memory), positions, None if cells is None else mask_bias(cells.flatten(1)))

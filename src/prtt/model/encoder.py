@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from prtt.model.layers import EncoderLayer, map_to_tokens, mask_bias, sine_positions
 
-WIDTH, HEADS, HIDDEN, LAYERS = 256, 8, 2048, 6
+WIDTH, HEADS, HIDDEN, LAYERS, QUERIES = 256, 8, 2048, 6, 100
 Backbone = Literal["resnet50", "resnet101"]
 
 

@@ -34,7 +34,7 @@ class _Mixer(nn.Module):
 class PairedDetections(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        stage, width = config.pair_stage, config.width
+        stage, width = config.detections, config.width
         self.config, self.no_object = stage, len(config.objects)
         self.classes = nn.Embedding(self.no_object + 1, width)
         nn.init.normal_(self.classes.weight, std=0.4)

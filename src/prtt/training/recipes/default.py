@@ -161,7 +161,7 @@ class DefaultRecipe(Settings):
             network.verb_head.weight.mul_(0.1)
 
         objective = PairObjective(network, public_labels.label_sets(config))
-        noise = DetectorNoise(detected, config.pair_stage)
+        noise = DetectorNoise(detected, config.detections)
         sources = [Source(vcoco), Source(hake, passes=self.hake_passes, label_set=public_labels.HICO, clutter=vcoco)]
         Mixture(sources, job.limited(self.labels), noise, pose).fit(objective, job.work / "labels")
 

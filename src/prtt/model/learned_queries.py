@@ -1,0 +1,77 @@
+"""Section 3.3: the four heads of the Interaction Instance Decoder, whose layers are DETR's `QueryDecoder`."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from prtt.model.config import LearnedQueriesConfig, ModelConfig
+from prtt.model.encoder import WIDTH
+from prtt.model.layers import Mlp
+from prtt.model.pairs import Pairs
+from prtt.model.regions import around, iou, suppress
+
+_SAME_PERSON = 0.7  # IoU
+
+
+class Instances(NamedTuple):
+    """P_o of Eq. 2, as the losses take it: rows [..., Q]."""
+
+    person_boxes: Tensor  # centre x, centre y, width and height, as shares of the photo
+    object_boxes: Tensor
+    class_logits: Tensor  # the object classes, then "no object" if the labels have it, then "no pair"
+    interaction_logits: Tensor
+
+
+class LearnedQueries(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        assert isinstance(config.pair_stage, LearnedQueriesConfig)
+        self.config, self.no_object = config.pair_stage, len(config.objects)
+        self.scores_interaction = config.scoring.interaction_power > 0
+        self.person_boxes, self.object_boxes = (Mlp(WIDTH, WIDTH, WIDTH, 4) for _ in range(2))
+        self.classes = nn.Linear(WIDTH, self.no_object + self.config.no_object + 1)
+        self.interaction_head = nn.Linear(WIDTH, 1)
+
+    def instances(self, queries: Tensor) -> Instances:
+        """In 32 bits under mixed precision too: 16 would move a box by pixels."""
+        with torch.autocast(queries.device.type, enabled=False):
+            queries = queries.float()
+            boxes = (head(queries).sigmoid() for head in (self.person_boxes, self.object_boxes))
+            return Instances(next(boxes), next(boxes), self.classes(queries), self.interaction_head(queries)[..., 0])
+
+    def forward(self, queries: Tensor, sizes: Tensor) -> Pairs:
+        """The pair that each of Q_o [B, Q, D] stands for. Gradients flow on through the queries alone."""
+        found = Instances(*(field.detach() for field in self.instances(queries)))
+        scale = sizes.repeat(1, 2)[:, None]
+        people, things = (around(box[..., :2], box[..., 2:]).clamp(0, 1) * scale for box in found[:2])
+        scores, classes = found.class_logits.softmax(-1)[..., :-1].max(-1)
+        things = torch.where((classes == self.no_object)[..., None], people, things)
+        valid = torch.ones_like(scores, dtype=torch.bool)
+        pairs = Pairs(people, things, classes, scores, found.interaction_logits, queries, valid, classes)
+        return pairs._replace(person_index=_same_people(people, self.chance(pairs)))
+
+    def chance(self, pairs: Pairs) -> Tensor:
+        """s^o x s^i [B, Q], or s^o in a model without the interaction score."""
+        if not self.scores_interaction:
+            return pairs.object_scores
+        return pairs.object_scores * pairs.interaction_logits.sigmoid()
+
+    def likeliest(self, pairs: Pairs, favoured: Tensor | None = None) -> tuple[Pairs, Tensor]:
+        """The pairs that go on to the category decoder, and their rows: all, unless `max_pairs` is set."""
+        count = min(self.config.max_pairs or self.config.queries, self.config.queries)
+        rows = (self.chance(pairs) + (0 if favoured is None else favoured)).topk(count, 1).indices
+        return pairs.take(rows), rows
+
+
+def _same_people(boxes: Tensor, chance: Tensor) -> Tensor:
+    """For each query, the row of the likeliest query that has found the same person."""
+    overlap = iou(boxes[:, :, None], boxes[:, None])
+    leads = suppress(chance[..., None] + 1e-6, overlap > _SAME_PERSON)[..., 0] > 0
+    return (overlap * leads[:, None]).argmax(-1)
+
+
+def fitted_size(width: int, height: int, short_side: int, long_side: int) -> tuple[int, int]:
+    """DETR's resizing: the short side becomes `short_side`, unless the long one would then pass `long_side`."""
+    scale = min(short_side / min(width, height), long_side / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
