@@ -19,3 +19,12 @@ def detector():
     from prtt import Detector
 
     return Detector.from_pretrained()
+
+
+@pytest.fixture(scope="session")
+def portrait():
+    """A public-domain photo of one person who wears a tie."""
+    from matplotlib import get_data_path
+    from PIL import Image
+
+    return Image.open(Path(get_data_path(), "sample_data", "grace_hopper.jpg")).convert("RGB")

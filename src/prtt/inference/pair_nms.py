@@ -1,4 +1,4 @@
-"""Section 3.5: pairwise non-maximum suppression."""
+"""Section 3.5: pairwise non-maximum suppression, and two softer kinds of competition between pairs."""
 
 from torch import Tensor
 
@@ -6,10 +6,18 @@ from prtt.model.pairs import Pairs
 from prtt.model.regions import iou, suppress
 from prtt.model.scoring import ScoringConfig
 
+_NEAR_DUPLICATE_SHARE = 0.3  # below any useful threshold, yet still ranked for a benchmark
+
 
 def pair_nms(scores: Tensor, pairs: Pairs, no_object: int, config: ScoringConfig) -> Tensor:
     """`scores` [B, Q, verbs], with those zeroed that repeat a better pair's verb."""
     person, thing = (iou(boxes[:, :, None], boxes[:, None]) for boxes in (pairs.person_boxes, pairs.object_boxes))
     kinds = (pairs.object_classes == no_object) if config.nms_across_classes else pairs.object_classes
-    duplicates = (person * thing.sqrt() > config.nms_overlap) & (kinds[:, :, None] == kinds[:, None])
-    return suppress(scores * pairs.valid[..., None], duplicates)
+    overlap = person * thing.sqrt() * (kinds[:, :, None] == kinds[:, None])
+    scores = suppress(scores * pairs.valid[..., None], overlap > config.nms_overlap)
+    if config.soft_overlap is not None:
+        scores = suppress(scores, overlap > config.soft_overlap).lerp(scores, _NEAR_DUPLICATE_SHARE)
+    if config.rivalry:
+        same_person = pairs.person_index[:, :, None] == pairs.person_index[:, None]
+        scores = scores * (scores / (same_person.to(scores.dtype) @ scores + 1e-12)) ** config.rivalry
+    return scores

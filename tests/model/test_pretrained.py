@@ -1,0 +1,34 @@
+"""The frozen networks are written in this package, so they are checked against the originals."""
+
+import torch
+import torch.nn.functional as F
+import transformers
+
+from prtt.core.classes import COCO_NAMES
+from prtt.inference.frozen import to_pixels
+from prtt.model.config import FrozenConfig
+from prtt.model.detr import DetectionHeads, Detr, corners, pretrained_state, substate
+from prtt.model.siglip import Siglip
+
+NAMES = FrozenConfig()
+
+
+@torch.no_grad()
+def test_detr_gives_what_transformers_gives(portrait):
+    pixels = to_pixels(portrait, (224, 288))[None]
+    ours, heads = Detr.from_pretrained(NAMES.detr), DetectionHeads(80)
+    heads.load_state_dict(substate(pretrained_state(NAMES.detr), "heads."))
+    logits, boxes = heads(ours(pixels)[-1])
+
+    mean, deviation = (torch.tensor(x)[:, None, None] for x in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
+    theirs = transformers.DetrForObjectDetection.from_pretrained(NAMES.detr).eval()((pixels / 255 - mean) / deviation)
+    torch.testing.assert_close(logits, theirs.logits[..., [*COCO_NAMES, 91]], atol=5e-3, rtol=0)
+    torch.testing.assert_close(boxes, corners(theirs.pred_boxes), atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def test_siglip_gives_what_transformers_gives(portrait):
+    pixels = to_pixels(portrait, (224, 224))[None]
+    ours = Siglip.from_pretrained(NAMES.siglip)(pixels, torch.zeros(1, 1, 196))[0][0]
+    theirs = transformers.SiglipVisionModel.from_pretrained(NAMES.siglip).eval()(pixels / 127.5 - 1).pooler_output
+    torch.testing.assert_close(ours, F.normalize(theirs, dim=-1), atol=1e-4, rtol=0)
