@@ -33,8 +33,15 @@ def windows(person_boxes: Tensor) -> Tensor:
 
 def crop_people(maps: Maps, person_boxes: Tensor, extent: Tensor) -> list[Tensor]:
     """Three levels of features [B * P, C, h, w] for boxes [B, P, 4], where the maps span `extent` [B, 2]."""
+    return _crop(_levels(maps), person_boxes, extent)
+
+
+def _levels(maps: Maps) -> list[Tensor]:
+    return [maps.fine, maps.middle, torch.cat([maps.projected, maps.memory], 1)]
+
+
+def _crop(levels: list[Tensor], person_boxes: Tensor, extent: Tensor) -> list[Tensor]:
     shares = windows(person_boxes) / extent.repeat(1, 2)[:, None]
-    levels = (maps.fine, maps.middle, torch.cat([maps.projected, maps.memory], 1))
     return [roi_align(level, shares, ROWS >> n, COLUMNS >> n).flatten(0, 1) for n, level in enumerate(levels)]
 
 
@@ -70,13 +77,22 @@ class PoseEstimator(nn.Module):
     def forward(self, maps: Maps, person_boxes: Tensor, extent: Tensor) -> Tensor:
         """COCO's keypoints [B, P, 17, 3] as x, y and confidence, for boxes [B, P, 4]."""
         shares = sides(person_boxes) / extent.prod(-1).sqrt()[:, None, None]
-        heatmaps = self.heatmaps(self.narrow(crop_people(maps, person_boxes, extent)), shares.flatten(0, 1))
+        heatmaps = self.heatmaps(self._narrow_crops(maps, person_boxes, extent), shares.flatten(0, 1))
         found = peaks(heatmaps).reshape(*person_boxes.shape[:2], KEYPOINT_COUNT, 3)
         window = windows(person_boxes)[:, :, None]
         return torch.cat([window[..., :2] + found[..., :2] * sides(window), found[..., 2:]], -1)
 
     def narrow(self, crops: list[Tensor]) -> list[Tensor]:
         return [lateral(crop) for lateral, crop in zip(self.laterals, crops, strict=True)]
+
+    def _narrow_crops(self, maps: Maps, person_boxes: Tensor, extent: Tensor) -> list[Tensor]:
+        """`narrow(crop_people(...))`. Cropping is linear, so the maps are narrowed first, once for all people."""
+        layers = [list(lateral.children()) for lateral in self.laterals]
+        levels = [convolution(level) for (convolution, _), level in zip(layers, _levels(maps), strict=True)]
+        crops = _crop(levels, person_boxes, extent)
+        return [
+            norm(x.contiguous(memory_format=torch.channels_last)) for (_, norm), x in zip(layers, crops, strict=True)
+        ]
 
     def heatmaps(self, levels: list[Tensor], shares: Tensor) -> Heatmaps:
         """`shares` [N, 2] is each box's width and height over the photo's side, which the crops no longer show."""
