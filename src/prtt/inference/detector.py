@@ -41,8 +41,15 @@ class Detector:
         if fast:
             network.config = _faster(network.config)
         self.config = network.config
-        ranges = model.ranges if int8 else {}
-        self.frozen = FrozenNetworks(self.config.frozen, ranges, self.device, network.detr, self.config.test_size)
+        self.frozen = FrozenNetworks(
+            self.config.frozen,
+            model.ranges,
+            self.device,
+            network.detr,
+            self.config.test_size,
+            digest=model.digest,
+            exact=not int8,
+        )
         self.fingerprint = f"{model.digest} {self.device.type} fast={fast} int8={int8}"
         """Changes with anything but the options and the photo that could change a result."""
         self._questions = Questions(model, self.frozen)
@@ -57,7 +64,7 @@ class Detector:
         Args:
             device: `auto` takes a CUDA GPU if there is one.
             fast: trade a little accuracy for speed: a smaller image, and SigLIP only for typed verbs.
-            int8: on a CPU, run the frozen networks in 8 bits through OpenVINO. Otherwise PyTorch runs them in 32.
+            int8: run DETR and SigLIP in 8 bits through OpenVINO, or in 16 on a GPU. Otherwise PyTorch runs them in 32.
         """
         return cls(Model.load(SHIPPED if model is None else Path(model)), device=device, fast=fast, int8=int8)
 

@@ -3,8 +3,9 @@
 import hashlib
 import inspect
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from prtt.inference import quantisation
+from prtt.inference import openvino_runtime, quantisation
+from prtt.inference.half_precision import HalfPrecision
 from prtt.inference.openvino_runtime import Compiled
 from prtt.inference.quantisation import Ranges, measure_ranges, quantise
 from prtt.media.images import ImageSource, read_reduced
@@ -21,7 +23,7 @@ from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, substate
 from prtt.model.hub import fetch
 from prtt.model.learned_queries import fitted_size
-from prtt.model.siglip import PATCH, Siglip
+from prtt.model.siglip import Siglip
 
 Runner = Callable[..., tuple[Tensor, ...]]
 
@@ -49,16 +51,21 @@ def to_pixels(image: Image.Image, size: tuple[int, int]) -> Tensor:
 
 def calibrate(config: FrozenConfig, images: Sequence[Image.Image]) -> Ranges:
     """The INT8 ranges that a model folder stores, measured on a few photos."""
-    photos = ((to_pixels(image, input_size(*image.size, 512))[None],) for image in images)
-    found = measure_ranges(Detr.from_pretrained(config.detr, config.backbone), _INT8_DETR, photos)
-    ranges = {f"detr.{name}": value.half() for name, value in found.items()}
+    ranges = calibrate_detr(Detr.from_pretrained(config.detr, config.backbone), images)
     views = ((to_pixels(image, (224, 224))[None], torch.zeros(1, 1, 196)) for image in images)
     found = measure_ranges(Siglip.from_pretrained(config.siglip), _INT8_SIGLIP, views)
     return ranges | {f"siglip.{name}": value.half() for name, value in found.items()}
 
 
+def calibrate_detr(network: Detr, images: Iterable[Image.Image]) -> Ranges:
+    """The same for DETR alone, which is all that a model with learned queries needs. It may be on any device."""
+    photos = ((to_pixels(image, input_size(*image.size, 512))[None],) for image in images)
+    found = measure_ranges(deepcopy(network).cpu().float().eval(), _INT8_DETR, photos)
+    return {f"detr.{name}": value.half() for name, value in found.items()}
+
+
 class FrozenNetworks:
-    """With `ranges`, on a CPU, the networks run in INT8 through OpenVINO. Otherwise PyTorch runs them."""
+    """With `ranges`, on a CPU, the networks run in INT8 through OpenVINO. A CUDA GPU runs them in 16 bits."""
 
     def __init__(
         self,
@@ -67,10 +74,20 @@ class FrozenNetworks:
         device: torch.device,
         trained: Detr | None = None,
         test_size: tuple[int, int] | None = None,
+        *,
+        digest: str = "",
+        exact: bool = False,
     ) -> None:
-        """A model with learned queries brings its own DETR, `trained`, and its own `test_size`."""
+        """A model with learned queries brings its own DETR, `trained`, and its own `test_size`.
+
+        Args:
+            digest: of the files that `trained` came from. Without one it may still be learning, and runs as it is.
+            exact: leave everything to PyTorch, in 32 bits.
+        """
         self.config, self.device, self._trained, self._test_size = config, device, trained, test_size
-        self._ranges = ranges if device.type == "cpu" else {}
+        self._ranges, self._digest, self._exact = ranges, digest, exact
+        self._compiles = device.type == "cpu" and not exact and bool(ranges or digest)
+        self._siglips: dict[tuple[int, ...], Runner] = {}
 
     def read(self, source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
         """DETR's input [3, H, W] for a photo, and the width and height of the upright original."""
@@ -82,58 +99,61 @@ class FrozenNetworks:
 
     @cached_property
     def detr(self) -> Runner:
-        """See `Detr.forward`."""
-        if self._trained is not None:
-            return self._trained
-        return self._runner(
-            "detr",
-            self.config.detr,
-            lambda: Detr.from_pretrained(self.config.detr, self.config.backbone),
-            (torch.zeros(1, 3, 96, 128, dtype=torch.uint8),),
-            [[1, 3, -1, -1]],
-        )
+        """See `Detr.forward`. Clone what must outlive the next call."""
+        trained = self._trained
+        if trained is not None and not self._digest:
+            return trained
 
-    @cached_property
-    def siglip(self) -> Runner:
-        """See `Siglip.forward`."""
-        return self._runner(
-            "siglip",
-            self.config.siglip,
-            lambda: Siglip.from_pretrained(self.config.siglip),
-            (torch.zeros(2, 3, 4 * PATCH, 4 * PATCH), torch.zeros(2, 3, 16)),
-            [[-1, 3, -1, -1], [-1, -1, -1]],
-        )
+        def load() -> Detr:
+            return trained or Detr.from_pretrained(self.config.detr, self.config.backbone)
 
-    def identity(self, name: str, source: str) -> bytes:
-        """Changes whenever the outputs of the named network could: with its weights, ranges or code."""
-        weights = (fetch(source, "model.safetensors") / "model.safetensors").resolve()
-        digest = hashlib.sha256(f"{weights} {weights.stat().st_size} {weights.stat().st_mtime_ns}".encode())
-        for layer, value in sorted(substate(self._ranges, f"{name}.").items()):
-            digest.update(layer.encode() + value.half().numpy().tobytes())
-        for module in (detr, encoder, layers, siglip, quantisation):
-            digest.update(Path(inspect.getfile(module)).read_bytes())
-        return digest.digest()
+        if not self._compiles:
+            return self._in_torch(load())
+        # Fixed shapes run no faster, and each would need its own compilation and its own copy of the weights.
+        origin = self._digest if trained else _stamp(self.config.detr)
+        return self._compiled("detr", origin, load, (torch.zeros(1, 3, 96, 128, dtype=torch.uint8),), [[1, 3, -1, -1]])
 
-    def _runner(
+    def siglip(self, views: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+        """See `Siglip.forward`. Clone what must outlive the next call."""
+        size = tuple(views.shape[2:]) if self._compiles else ()  # a fixed size runs a tenth faster
+        if size not in self._siglips:
+            load = partial(Siglip.from_pretrained, self.config.siglip)
+            if self._compiles:
+                examples = torch.zeros(1, 3, *size), torch.zeros(1, 3, bias.shape[2])
+                shapes = [[1, 3, *size], [1, -1, bias.shape[2]]]
+                self._siglips[size] = self._compiled("siglip", _stamp(self.config.siglip), load, examples, shapes)
+            else:
+                self._siglips[size] = self._in_torch(load())
+        return self._siglips[size](views, bias)
+
+    def _in_torch(self, network: nn.Module) -> Runner:
+        return (HalfPrecision(network) if self.device.type == "cuda" and not self._exact else network).to(self.device)
+
+    def _compiled(
         self,
         name: str,
-        source: str,
+        origin: str,
         load: Callable[[], nn.Module],
         examples: tuple[Tensor, ...],
         shapes: list[list[int]],
     ) -> Runner:
-        if self._ranges:
+        ranges = substate(self._ranges, f"{name}.")
+        # The identity changes whenever the outputs could: with the weights, the ranges or the code.
+        identity = hashlib.sha256(origin.encode())
+        for layer, value in sorted(ranges.items()):
+            identity.update(layer.encode() + value.half().numpy().tobytes())
+        for module in (detr, encoder, layers, siglip, quantisation, openvino_runtime):
+            identity.update(Path(inspect.getfile(module)).read_bytes())
 
-            def build() -> nn.Module:
-                network = load()
-                quantise(network, substate(self._ranges, f"{name}."))
-                return network
+        def build() -> nn.Module:
+            network = load()
+            network = deepcopy(network) if network is self._trained else network
+            quantise(network.requires_grad_(False), ranges)
+            return network
 
-            return Compiled(name, build, examples, shapes, self.identity(name, source))
-        network = load().to(self.device)
+        return Compiled(name, build, examples, shapes, identity.digest())
 
-        def run(*inputs: Tensor) -> tuple[Tensor, ...]:
-            with torch.autocast(self.device.type, torch.float16, enabled=self.device.type == "cuda"):
-                return tuple(output.float() for output in network(*inputs))
 
-        return run
+def _stamp(source: str) -> str:
+    weights = (fetch(source, "model.safetensors") / "model.safetensors").resolve()
+    return f"{weights} {weights.stat().st_size} {weights.stat().st_mtime_ns}"

@@ -1,8 +1,8 @@
 """Run a PyTorch module through OpenVINO, compiled once per machine."""
 
 import hashlib
-import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -10,11 +10,9 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from filelock import FileLock
 from torch import Tensor, nn
 
-from prtt.core.errors import PrttError
-from prtt.core.files import atomic_path, cache_dir
+from prtt.inference.compiled_cache import cached
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +25,19 @@ def import_openvino() -> ModuleType:
     return openvino
 
 
+class _ChannelsLast(nn.Module):
+    """Feature maps leave in the order in which OpenVINO's kernels write them, which saves a copy of each."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(x.permute(0, 2, 3, 1) if x.dim() == 4 else x for x in self.module(*inputs))
+
+
 class Compiled:
-    """A module that maps tensors to a tuple of tensors. Calls must not overlap."""
+    """A module that maps tensors to a tuple of tensors, for a batch of one. Calls must not overlap."""
 
     def __init__(
         self,
@@ -39,49 +48,39 @@ class Compiled:
         identity: bytes,
     ) -> None:
         """`build` runs only if nothing is cached under `identity`. In `shapes`, -1 is a size that varies."""
-        self._ov = import_openvino()
-        self._core = self._ov.Core()
-        self._options = {
+        ov = import_openvino()
+        core = ov.Core()
+        options = {
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "INFERENCE_PRECISION_HINT": "f32",  # the default is a 16-bit type on some processors
             "ENABLE_CPU_PINNING": False,  # pinning would put every process on the same cores
         }
-        machine = f"{self._ov.get_version()} {self._core.get_property('CPU', 'FULL_DEVICE_NAME')} {shapes}"
+
+        def compile_anew() -> bytes:
+            log.info("Compiling %s for this processor (once)", name)
+            return core.compile_model(_convert(build(), examples, shapes), "CPU", options).export_model().getvalue()
+
+        # Virtual machines give unlike processors one name, and a home folder may be shared between them.
+        processor = [core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        machine = f"{ov.get_version()} {processor} {os.environ.get('ONEDNN_MAX_CPU_ISA')} {shapes}"
         digest = hashlib.sha256(identity + machine.encode()).hexdigest()[:20]
-        self._path = cache_dir() / "compiled" / f"{name}-{digest}.blob"
-        model = self._load()
-        if model is None:
-            try:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                with FileLock(self._path.with_suffix(".lock")):
-                    model = self._load() or self._compile(name, build(), examples, shapes)
-            except OSError as error:
-                raise PrttError(
-                    f"cannot use {cache_dir()}: {error.strerror}; set PRTT_CACHE to another folder"
-                ) from error
+        self._blob = cached(f"{name}-{digest}", compile_anew)  # the model reads its weights from here, without a copy
+        model = core.import_model(ov.Tensor(self._blob, shared_memory=True), "CPU", options)
         self._request = model.create_infer_request()
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """The outputs share the runtime's memory: the next call overwrites them."""
-        outputs = self._request.infer([x.contiguous().numpy() for x in inputs], share_inputs=True, share_outputs=True)
-        return tuple(torch.from_numpy(array) for array in outputs.to_tuple())
+        """For a batch of one, the outputs share the runtime's memory: the next call overwrites them."""
+        if len(inputs[0]) > 1:
+            each = [[x.clone() for x in self(*one)] for one in zip(*(x.split(1) for x in inputs), strict=True)]
+            return tuple(torch.cat(output) for output in zip(*each, strict=True))
+        arrays = self._request.infer([x.contiguous().numpy() for x in inputs], share_inputs=True, share_outputs=True)
+        outputs = map(torch.from_numpy, arrays.to_tuple())
+        return tuple(x.permute(0, 3, 1, 2) if x.dim() == 4 else x for x in outputs)
 
-    def _load(self) -> Any:
-        try:
-            return self._core.import_model(io.BytesIO(self._path.read_bytes()), "CPU", self._options)
-        except (OSError, RuntimeError):  # absent or damaged
-            return None
 
-    def _compile(
-        self, name: str, module: nn.Module, examples: tuple[Tensor, ...], shapes: Sequence[Sequence[int]]
-    ) -> Any:
-        log.info("Compiling %s for this processor (once)", name)
-        types = [self._ov.Type(example.numpy().dtype) for example in examples]
-        inputs = [(self._ov.PartialShape(shape), kind) for shape, kind in zip(shapes, types, strict=True)]
-        with warnings.catch_warnings(action="ignore"), torch.inference_mode(False), torch.no_grad():
-            traced = torch.jit.trace(module, examples, check_trace=False)
-            graph = self._ov.convert_model(traced, example_input=examples, input=inputs)
-        model = self._core.compile_model(graph, "CPU", self._options)
-        with atomic_path(self._path) as temporary:
-            temporary.write_bytes(model.export_model().getbuffer())
-        return model
+def _convert(module: nn.Module, examples: tuple[Tensor, ...], shapes: Sequence[Sequence[int]]) -> Any:
+    ov = import_openvino()
+    inputs = [(ov.PartialShape(shape), ov.Type(x.numpy().dtype)) for shape, x in zip(shapes, examples, strict=True)]
+    with warnings.catch_warnings(action="ignore"), torch.inference_mode(False), torch.no_grad():
+        traced = torch.jit.trace(_ChannelsLast(module), examples, check_trace=False)
+        return ov.convert_model(traced, example_input=examples, input=inputs)
