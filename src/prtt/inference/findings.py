@@ -34,10 +34,7 @@ def gather_findings(scores: Tensor, pairs: Pairs, verdict: Verdict) -> Findings:
         points, states = weights[..., None].expand(-1, -1, -1, 3), weights.long()
     else:
         logits = verdict.parts.state_logits
-        idle = torch.tensor([len(states) - 1 for states in PART_STATES], device=logits.device)
-        states = logits.masked_fill(torch.arange(logits.shape[-1], device=logits.device) >= idle[:, None], -1e4).argmax(
-            -1
-        )
+        states = torch.stack([logits[:, :, n, : len(its) - 1].argmax(-1) for n, its in enumerate(PART_STATES)], -1)
         points, weights = verdict.parts.points, verdict.parts.weight_logits.float().sigmoid()
     return Findings(scores, pairs.person_boxes, pairs.object_boxes, pairs.object_classes, points, weights, states)
 

@@ -12,7 +12,7 @@ from prtt.model.encoder import WIDTH
 from prtt.model.geometry import POINT_FEATURES, point_features
 from prtt.model.layers import Mlp, zero_linear
 from prtt.model.pairs import Pairs, Scene
-from prtt.model.regions import part_points, part_regions, roi_align
+from prtt.model.regions import part_points, part_regions, pick, roi_align
 from prtt.model.semantics import GROUP_PARTS, PART_ORDER, StateSemantics
 
 VISUAL_WIDTH = 512
@@ -107,14 +107,14 @@ class PartStateExtractor(nn.Module):
         weight_logits = self.weight_generator(combined)  # Eq. 10
         # Group by group, since left and right share a classifier.
         grouped = combined * weight_logits.sigmoid()
-        visual = [self.classifier(grouped[:, :, members]).relu() for members in GROUP_PARTS]
+        visual = [self.classifier(pick(grouped, 2, members)).relu() for members in GROUP_PARTS]
         logits = [head(features) for head, features in zip(self.state_heads, visual, strict=True)]
         padded = [F.pad(group, (0, MAX_STATES - group.shape[-1]), value=ABSENT) for group in logits]
-        state_logits = torch.cat(padded, 2)[:, :, PART_ORDER]
+        state_logits = pick(torch.cat(padded, 2), 2, PART_ORDER)
 
         support = parts
         if self.visual is not None:
-            support = support + torch.cat([self.visual(features) for features in visual], 2)[:, :, PART_ORDER]
+            support = support + pick(torch.cat([self.visual(features) for features in visual], 2), 2, PART_ORDER)
         if self.semantics is not None:
             support = support + self.semantics(state_logits.sigmoid(), pairs.object_classes)
         return PartStates(points, weight_logits[..., 0], state_logits, self.norm(support))

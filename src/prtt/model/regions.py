@@ -1,5 +1,7 @@
 """Boxes as tensors: overlap, ROI Align, and the part regions of Eq. 9. Boxes are corners, in any one unit."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -59,6 +61,11 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values[torch.arange(values.shape[0], device=values.device)[:, None], index]
 
 
+def pick(values: Tensor, dim: int, positions: Sequence[int]) -> Tensor:
+    """Indexing by a list, without the copy from the host that would keep a GPU waiting."""
+    return torch.stack([values.select(dim, position) for position in positions], dim)
+
+
 def steps(count: int, like: Tensor) -> Tensor:
     """The centres of `count` equal cells between 0 and 1."""
     return (torch.arange(count, device=like.device) + 0.5) / count
@@ -90,7 +97,7 @@ def cells_in(boxes: Tensor, height: int, width: int) -> Tensor:
 
 def part_points(keypoints: Tensor) -> Tensor:
     """The centres and confidences [..., 10, 3] of HAKE's parts, from COCO's keypoints [..., 17, 3]."""
-    first, second = (keypoints[..., [part.keypoints[end] for part in PARTS], :] for end in (0, 1))
+    first, second = (pick(keypoints, -2, [part.keypoints[end] for part in PARTS]) for end in (0, 1))
     # Weighted, so that a head in profile sits on its one visible eye.
     share = (first[..., 2:] + 1e-3) / (first[..., 2:] + second[..., 2:] + 2e-3)
     return share * first + (1 - share) * second

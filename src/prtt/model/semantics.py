@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prtt.core.body import GROUP_STATES, PARTS
+from prtt.model.regions import pick
 
 BERT_WIDTH, SEMANTIC_WIDTH = 768, 3584
 GROUP_OF_PART = [list(GROUP_STATES).index(part.group) for part in PARTS]
@@ -64,8 +65,8 @@ class StateSemantics(nn.Module):
         features = []
         for parts, rows in zip(GROUP_PARTS, table.split([len(s) for s in GROUP_STATES.values()], 1), strict=True):
             vectors = F.embedding(index, rows.flatten(1)).unflatten(-1, rows.shape[1:])
-            features.append(probabilities[..., parts, : rows.shape[1]] @ vectors)
-        return torch.cat(features, -2)[..., PART_ORDER, :]
+            features.append(pick(probabilities, -2, parts)[..., : rows.shape[1]] @ vectors)
+        return pick(torch.cat(features, -2), -2, PART_ORDER)
 
     def _table(self, pooled: Tensor) -> Tensor:
         """The projected triple [objects, 76, width] of each state."""
