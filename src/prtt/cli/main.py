@@ -8,6 +8,7 @@ import typer
 
 from prtt.cli.data import data
 from prtt.cli.evaluate import evaluate
+from prtt.cli.export import export
 from prtt.cli.predict import predict
 from prtt.cli.serve import serve
 from prtt.cli.train import train
@@ -24,6 +25,7 @@ app.callback()(lambda: None)  # without one, Typer would drop the name of a lone
 app.command()(predict)
 app.command()(evaluate)
 app.command()(train)
+app.command()(export)
 app.command()(serve)
 app.add_typer(data, name="data")
 

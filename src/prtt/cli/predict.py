@@ -1,5 +1,8 @@
 """`prtt predict`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +33,7 @@ def predict(
     ] = None,
     top_k: Annotated[int, Option(metavar="K", min=1, help="The most interactions per photo or frame.")] = 100,
     fast: Annotated[bool, Option("--fast", help="Trade a little accuracy for speed.")] = False,
+    fp32: Annotated[bool, Option("--fp32", help="Run in 32 bits, not 8 (16 on a GPU): slower, for reference.")] = False,
     device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1, ...")] = "auto",
     jsonl: Annotated[
         str | None,
@@ -52,9 +56,9 @@ def predict(
 
     options = {
         "vocabulary": vocabulary,
-        "verbs": _words("--verbs", verbs),
-        "only_verbs": _words("--only-verbs", only_verbs),
-        "only_objects": _words("--only-objects", only_objects),
+        "verbs": words("--verbs", verbs),
+        "only_verbs": words("--only-verbs", only_verbs),
+        "only_objects": words("--only-objects", only_objects),
         "threshold": threshold,
         "top_k": top_k,
     }
@@ -64,21 +68,33 @@ def predict(
         outputs = Outputs(jsonl, draw, events or [])
         outputs.check(found)
 
-        from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
+        with _long_lived():
+            from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
 
-        detector = Detector.from_pretrained(model, device=device, fast=fast)
+            detector = Detector.from_pretrained(model, device=device, fast=fast, int8=not fp32)
         Batch(detector, options, {"fps": fps, "until": until}, outputs, report).run(found)
     if report.problems:
         raise typer.Exit(1)
 
 
-def _words(option: str, values: list[str] | None) -> list[str] | None:
+def words(option: str, values: list[str] | None) -> list[str] | None:
     if not values:
         return None
-    words = [word.strip() for value in values for word in value.split(",") if word.strip()]
-    if not words:
+    found = [word.strip() for value in values for word in value.split(",") if word.strip()]
+    if not found:
         raise PrttError(f"{option} is empty; give words separated by commas")
-    return list(dict.fromkeys(words))
+    return list(dict.fromkeys(found))
+
+
+@contextmanager
+def _long_lived() -> Iterator[None]:
+    """Keeps the garbage collector away from what the block makes. Searching PyTorch's objects costs half a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _sample_photo() -> str:

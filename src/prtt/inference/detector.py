@@ -5,6 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
+from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple, Self, Unpack
@@ -14,12 +16,12 @@ from torch import Tensor
 
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
-from prtt.inference.findings import to_interactions
+from prtt.inference.cuda_graphs import CudaGraphs
+from prtt.inference.findings import Findings, to_interactions
 from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.questions import Options, Question, Questions
 from prtt.inference.verb_table import vocabulary_names
 from prtt.media.images import ImageSource
-from prtt.model.config import ModelConfig
 from prtt.model.folder import SHIPPED, Model
 
 _FAST_SIDE = 0.8  # of the model's own
@@ -37,9 +39,8 @@ class Detector:
 
     def __init__(self, model: Model, *, device: str = "auto", fast: bool = False, int8: bool = True) -> None:
         self.device = choose_device(device)
+        model = faster(model) if fast else model
         network = model.network.to(self.device).eval()
-        if fast:
-            network.config = _faster(network.config)
         self.config = network.config
         self.frozen = FrozenNetworks(
             self.config.frozen,
@@ -54,6 +55,7 @@ class Detector:
         """Changes with anything but the options and the photo that could change a result."""
         self._questions = Questions(model, self.frozen)
         self._lock = threading.Lock()
+        self._graphs = CudaGraphs() if self.device.type == "cuda" and self.config.pose_model is None else None
 
     @classmethod
     def from_pretrained(
@@ -134,11 +136,14 @@ class Detector:
         return _Photo(name, *self.frozen.read(source))
 
     def _answer(self, photos: Sequence[_Photo], question: Question) -> list[Result]:
-        pixels = torch.stack([photo.pixels for photo in photos]).to(self.device)
-        sizes = torch.tensor([photo.size for photo in photos], dtype=torch.float32, device=self.device)
         with self._lock, torch.no_grad():
-            findings, attention = question.pipeline(pixels, sizes, question.attention)
-            findings = question.narrow(findings)
+            pixels = torch.stack([photo.pixels for photo in photos]).to(self.device)
+            sizes = torch.tensor([photo.size for photo in photos], dtype=torch.float32, device=self.device)
+            if self._graphs is None or question.attention:
+                findings, attention = question.pipeline(pixels, sizes, question.attention)
+            else:
+                findings, attention = self._graphs.run(question.pipeline, pixels, sizes), None
+            findings = Findings(*(field.cpu() for field in question.narrow(findings)))
         table = question.pipeline.table
         return [
             Result(
@@ -163,7 +168,10 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def _faster(config: ModelConfig) -> ModelConfig:
+def faster(model: Model) -> Model:
+    """The same weights with the settings of `--fast`. `model` is unchanged."""
+    network = copy(model.network)
+    config = network.config
     frozen = config.frozen.model_copy(update={"image_side": round(_FAST_SIDE * config.frozen.image_side)})
     appearance = config.appearance
     if appearance is not None:
@@ -172,4 +180,5 @@ def _faster(config: ModelConfig) -> ModelConfig:
     stage = config.pair_stage
     if config.test_size is not None:
         stage = stage.model_copy(update={"test_size": tuple(round(_FAST_SIDE * side) for side in config.test_size)})
-    return config.model_copy(update={"frozen": frozen, "appearance": appearance, "pair_stage": stage})
+    network.config = config.model_copy(update={"frozen": frozen, "appearance": appearance, "pair_stage": stage})
+    return replace(model, network=network)

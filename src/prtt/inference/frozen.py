@@ -31,22 +31,30 @@ Runner = Callable[..., tuple[Tensor, ...]]
 # activations so large that no 8-bit range serves.
 _INT8_DETR = r"resnet\.layer|input_projection|encoder\.layers.*fc"
 _INT8_SIGLIP = r"^layers\.(?!(9|10)\.mlp\.fc2)"
+_STEPS = 12
 
 
-def input_size(width: int, height: int, side: int) -> tuple[int, int]:
+def input_size(width: float, height: float, side: int) -> tuple[int, int]:
     """The size at which DETR sees a photo: about side x side pixels, in multiples of 32.
 
     Aspect ratios are rounded to steps of 15%, which keeps shapes few and needs no padding, so a photo's result
     cannot depend on its batch.
     """
-    steps = max(-12, min(12, round(5 * math.log2(width / height))))
+    steps = max(-_STEPS, min(_STEPS, round(5 * math.log2(width / height))))
     stretch = 2 ** (steps / 10)
     return 32 * round(side * stretch / 32), 32 * round(side / stretch / 32)
 
 
+def input_sizes(side: int) -> list[tuple[float, int, int]]:
+    """`input_size` as a table: a photo takes the width and height of the row whose aspect ratio is nearest its own."""
+    ratios = [2 ** (steps / 5) for steps in range(-_STEPS, _STEPS + 1)]
+    return [(ratio, *input_size(ratio, 1, side)) for ratio in ratios]
+
+
 def to_pixels(image: Image.Image, size: tuple[int, int]) -> Tensor:
     """An RGB image, resized, as bytes [3, H, W]."""
-    return torch.from_numpy(np.array(image.resize(size, Image.Resampling.BILINEAR))).permute(2, 0, 1).contiguous()
+    # In NumPy, since PyTorch would start a second pool of threads beside the one that is running the network.
+    return torch.from_numpy(np.asarray(image.resize(size, Image.Resampling.BILINEAR)).transpose(2, 0, 1).copy())
 
 
 def calibrate(config: FrozenConfig, images: Sequence[Image.Image]) -> Ranges:

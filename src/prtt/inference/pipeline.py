@@ -30,7 +30,8 @@ def probed(scores: Tensor, embeddings: Tensor, probe: nn.Linear) -> Tensor:
 
 
 class Pipeline(nn.Module):
-    """`trim` cuts padding between stages. Without it no shape depends on the photo, and no value is read back."""
+    """`trim` cuts padding between stages, on a CPU. Without it no shape depends on the photo, and no value is read
+    back, which an exported model and a GPU need."""
 
     def __init__(
         self, network: Prtt, frozen: Frozen, table: VerbTable, evidence: CaptionEvidence | None, trim: bool = True
@@ -39,18 +40,24 @@ class Pipeline(nn.Module):
         self.network, self.frozen, self.table, self.evidence, self.trim = network, frozen, table, evidence, trim
         self.config = network.config
 
+    @property
+    def looks(self) -> bool:
+        """Whether SigLIP runs."""
+        return self.config.appearance is not None and (self.evidence is not None or self.network.probe is not None)
+
     def forward(self, pixels: Tensor, sizes: Tensor, attention: bool = False) -> tuple[Findings, Tensor | None]:
         """`pixels` [B, 3, H, W] are bytes; `sizes` [B, 2] is the width and height that boxes are given for."""
-        scene, pairs, keypoints = propose(self.network, self.frozen.detr, pixels, sizes, self.trim)
+        trim = self._trims(pixels)
+        scene, pairs, keypoints = propose(self.network, self.frozen.detr, pixels, sizes, trim)
         verdict = self.network.classify(scene, pairs, keypoints, attention)
         raw = self.network.log_scores(pairs, verdict.verb_logits[-1]).exp()
         scores = self.table(raw, pairs.object_classes)
-        if self.config.appearance is not None and (self.evidence is not None or self.network.probe is not None):
+        if self.looks:
             embeddings = self.look(pixels, sizes, pairs, scores)
             if self.network.probe is not None:
                 scores = self.table(probed(raw, embeddings, self.network.probe), pairs.object_classes)
             if self.evidence is not None:
-                self.evidence.prepare(pairs.object_classes[(embeddings != 0).any(-1)] if self.trim else None)
+                self.evidence.prepare(pairs.object_classes[(embeddings != 0).any(-1)] if trim else None)
                 scores = self.evidence(scores, embeddings, pairs.object_classes)
         scores = pair_nms(scores * self.table.reported, pairs, len(self.config.objects), self.config.scoring)
         return gather_findings(scores, pairs, verdict), verdict.attention
@@ -62,7 +69,11 @@ class Pipeline(nn.Module):
         # A person alone is nearly sure to stand or sit, which must not draw the view away from an interaction.
         strength = scores.amax(-1) * torch.where(pairs.object_classes == len(self.config.objects), 0.05, 1.0)
         views = choose_views(pairs, strength, sizes, config)
-        if self.trim:
+        if self._trims(pixels):
             count = max(1, int(views.members.any(-1).sum(1).max()))
             views = Views(*(field[:, :count] for field in views))
         return describe(self.frozen.siglip, pixels, sizes, pairs, views, config.side)
+
+    def _trims(self, pixels: Tensor) -> bool:
+        # An external pose model goes by way of the host anyway, and costs too much to run on padding.
+        return self.trim and (pixels.is_cpu or self.config.pose_model is not None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -78,7 +79,7 @@ class _IntegerLayer(nn.Module):
 
     def __init__(self, layer: nn.Conv2d | nn.Linear, measured: Tensor, name: str) -> None:
         super().__init__()
-        self.window = (layer.stride, layer.padding) if isinstance(layer, nn.Conv2d) else None
+        self.window: tuple[Any, Any] | None = (layer.stride, layer.padding) if isinstance(layer, nn.Conv2d) else None
         weight = layer.weight if self.window else layer.weight[..., None, None]
         self.gain = None
         if "resnet" not in name and not _READS_BLOCK.match(name):

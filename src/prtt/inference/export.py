@@ -1,0 +1,100 @@
+"""The whole pipeline as one ONNX file: DETR, the pair stage, pose, part states, verbs, SigLIP and NMS."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Any, Unpack
+
+import torch
+from torch import Tensor, nn
+
+from prtt.core.body import PART_STATES, PARTS
+from prtt.core.errors import PrttError, needs_extra
+from prtt.core.files import atomic_path
+from prtt.inference.findings import Findings
+from prtt.inference.frozen import FrozenNetworks, input_sizes
+from prtt.inference.pipeline import Pipeline
+from prtt.inference.questions import Options, Question, Questions
+from prtt.model.detr import Detr
+from prtt.model.folder import Model
+from prtt.model.siglip import Siglip
+
+_OPSET = 18
+
+
+class _Frozen(nn.Module):
+    """The frozen networks as submodules, so that their weights are exported."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__()
+        names = pipeline.config.frozen
+        self.detr = pipeline.network.detr or Detr.from_pretrained(names.detr, names.backbone)
+        self.siglip = Siglip.from_pretrained(names.siglip) if pipeline.looks else nn.Identity()
+
+
+class _OnePhoto(nn.Module):
+    def __init__(self, question: Question) -> None:
+        super().__init__()
+        asked = question.pipeline
+        self.question = question
+        self.pipeline = Pipeline(asked.network, _Frozen(asked), asked.table, asked.evidence, trim=False)
+
+    def forward(self, image: Tensor, size: Tensor) -> tuple[Tensor, ...]:
+        findings = self.pipeline(image.permute(2, 0, 1)[None], size[None])[0]
+        return tuple(field[0] for field in self.question.narrow(findings))
+
+
+def export_onnx(model: Model, path: Path, **options: Unpack[Options]) -> None:
+    """In 32 bits. The options are those of `Detector.predict`, and are fixed in the file."""
+    with needs_extra("export", "prtt export"):
+        import onnxscript  # noqa: F401 (PyTorch would miss it with a traceback)
+
+    config = model.network.config
+    if config.pose_model is not None:
+        raise PrttError(f"an external pose model ({config.pose_model}) cannot be exported: set pose_model to null")
+    model.network.cpu().eval()
+    question = Questions(model, FrozenNetworks(config.frozen, {}, torch.device("cpu"))).ask(**options)
+    with atomic_path(path) as temporary, torch.no_grad():
+        temporary.touch()  # a folder that cannot be written is reported before the wait
+        module = _OnePhoto(question).eval()
+        example = torch.zeros(160, 224, 3, dtype=torch.uint8), torch.tensor([224.0, 160.0])
+        module(*example)  # fills the tables that are made on first use
+        program = _traced(module, example)
+        program.model.metadata_props["prtt"] = json.dumps(_description(question.pipeline))
+        program.save(temporary, external_data=False)
+
+
+def _traced(module: nn.Module, example: tuple[Tensor, Tensor]) -> Any:
+    chatter = logging.getLogger("torch.onnx")
+    level = chatter.level
+    chatter.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.onnx.export(
+                module,
+                example,
+                input_names=["image", "size"],
+                output_names=Findings._fields,
+                dynamic_shapes=({0: "height", 1: "width"}, None),
+                opset_version=_OPSET,
+                verbose=False,
+            )
+    finally:
+        chatter.setLevel(level)
+
+
+def _description(pipeline: Pipeline) -> dict[str, Any]:
+    """What a reader of the file needs to resize a photo and to name the outputs."""
+    config = pipeline.config
+    if config.test_size is None:
+        resizing: dict[str, Any] = {"input_sizes": input_sizes(config.frozen.image_side)}
+    else:
+        resizing = {"short_side": config.test_size[0], "long_side": config.test_size[1]}
+    return resizing | {
+        "vocabulary": pipeline.table.vocabulary.name,
+        "verbs": pipeline.table.verbs,
+        "objects": pipeline.table.objects,
+        "parts": [part.name for part in PARTS],
+        "part_states": PART_STATES,
+    }
