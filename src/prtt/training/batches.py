@@ -54,8 +54,8 @@ def collate(
     examples = [example for example, _ in samples]
     subjects_padded, objects_padded = _detections(people), _detections(things)
     rows = np.full((len(samples), subjects_padded.scores.shape[1], 1 + objects_padded.scores.shape[1]), UNKNOWN)
-    for padded, grid in zip(rows, grids, strict=True):
-        padded[: grid.shape[0], : grid.shape[1]] = grid
+    for cells, grid in zip(rows, grids, strict=True):
+        cells[: grid.shape[0], : grid.shape[1]] = grid
     verbs = np.concatenate([np.zeros((2, examples[0].verbs.shape[1])), *(x.verbs for x in examples)], dtype=np.float32)
     states = np.concatenate(
         [np.full((2, len(PARTS), MAX_STATES), np.nan), *(x.states for x in examples)], dtype=np.float32
@@ -66,7 +66,7 @@ def collate(
         _scene(examples, [sighting.maps for _, sighting in samples]),
         subjects_padded,
         objects_padded,
-        _padded([sighting.keypoints for sighting in people]),
+        padded([sighting.keypoints for sighting in people]),
         *map(torch.from_numpy, (rows.reshape(len(rows), -1), verbs, states)),
     )
 
@@ -85,18 +85,18 @@ def _choose(
     return subjects, np.argsort(-priority, kind="stable")[: limits[1]]
 
 
-def _padded(arrays: Sequence[np.ndarray]) -> Tensor:
-    padded = np.zeros((len(arrays), max(1, *map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
-    for row, array in zip(padded, arrays, strict=True):
+def padded(arrays: Sequence[np.ndarray]) -> Tensor:
+    rows = np.zeros((len(arrays), max(1, *map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
+    for row, array in zip(rows, arrays, strict=True):
         row[: len(array)] = array
-    return torch.from_numpy(padded)
+    return torch.from_numpy(rows)
 
 
 def _detections(sightings: Sequence[Sighting]) -> Detections:
     features = [sighting.features for sighting in sightings if sighting.features is not None]
     fields = ([getattr(sighting, name) for sighting in sightings] for name in ("boxes", "classes", "scores"))
-    boxes, classes, scores = map(_padded, fields)
-    return Detections(boxes, classes, scores, _padded(features) if features else None)
+    boxes, classes, scores = map(padded, fields)
+    return Detections(boxes, classes, scores, padded(features) if features else None)
 
 
 def _scene(examples: Sequence[Example], all_maps: Sequence[Maps | None]) -> Scene:
