@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,10 +56,12 @@ def evaluate(
     """Score a model or a predictions file against labels."""
     from prtt import evaluation as scoring
     from prtt.evaluation.official_files import official_writer
-    from prtt.evaluation.running import predictions_of, require_photos
+    from prtt.evaluation.running import require_photos
     from prtt.evaluation.scores import scorable_protocol
     from prtt.formats.datasets import SCORING_SPLITS, read_dataset
     from prtt.formats.layouts import find_splits
+    from prtt.inference.processes import Team
+    from prtt.inference.shared_predictions import shared_predictions
 
     if (predictions is None) == (model is None):
         raise PrttError("give either --predictions FILE or --model DIR (--model default is the shipped model)")
@@ -71,16 +73,31 @@ def evaluate(
     protocol = scorable_protocol(protocol, dataset)
     before = baseline and scoring.evaluate(dataset, baseline, protocol)
     unread: list[PrttError] = []
+    team = Team.launched()
     if predictions is not None:
+        if not team.leads:
+            return
         result = scoring.evaluate(dataset, predictions, protocol)
     else:
         require_photos(dataset)
         from prtt import Detector  # last, so that a mistake in the labels is reported without waiting for it
 
-        detector = Detector.from_pretrained(None if model == "default" else model, device=device, fast=fast)
-        results = predictions_of(detector, dataset, vocabulary=vocabulary, top_k=top_k, on_error=unread.append)
+        detector = Detector.from_pretrained(
+            None if model == "default" else model, device=team.device(device), fast=fast
+        )
+        results = shared_predictions(
+            detector,
+            dataset,
+            team,
+            unread.append,
+            _with_progress if team.leads else None,
+            vocabulary=vocabulary,
+            top_k=top_k,
+        )
+        if not team.leads:
+            return
         try:
-            result = scoring.evaluate(dataset, _kept(_with_progress(results, len(dataset.photos)), jsonl), protocol)
+            result = scoring.evaluate(dataset, _kept(results, jsonl), protocol)
         finally:
             for error in unread:
                 print(f"error: {printable(str(error))}", file=sys.stderr)
@@ -113,7 +130,7 @@ def _with_progress(results: Iterator[Result], total: int) -> Iterator[Result]:
     yield from track(results, "Predicting", total, console=console, transient=True, disable=not console.is_terminal)
 
 
-def _kept(results: Iterator[Result], path: Path | None) -> Iterator[Result]:
+def _kept(results: Iterable[Result], path: Path | None) -> Iterator[Result]:
     if path is None:
         yield from results
         return

@@ -53,6 +53,7 @@ def predict(
     from prtt.cli.prediction.outputs import Outputs
     from prtt.cli.prediction.report import Report
     from prtt.cli.prediction.sources import find_sources
+    from prtt.inference.processes import Team
 
     options = {
         "vocabulary": vocabulary,
@@ -62,18 +63,19 @@ def predict(
         "threshold": threshold,
         "top_k": top_k,
     }
-    report = Report(tables=jsonl is None)
-    found = find_sources(sources or [_sample_photo()], report.problem)
+    team = Team.launched()
+    report = Report(tables=jsonl is None, bar=team.leads)
+    found = find_sources(sources or [_sample_photo()], report.problem if team.leads else lambda problem: None)
     if found:
         outputs = Outputs(jsonl, draw, events or [])
-        outputs.check(found)
+        outputs.check(found, team)
 
         with _long_lived():
             from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
 
-            detector = Detector.from_pretrained(model, device=device, fast=fast, int8=not fp32)
-        Batch(detector, options, {"fps": fps, "until": until}, outputs, report).run(found)
-    if report.problems:
+            detector = Detector.from_pretrained(model, device=team.device(device), fast=fast, int8=not fp32)
+        Batch(detector, options, {"fps": fps, "until": until}, outputs, report).run(found, team)
+    if report.problems:  # a launcher stops every process when one fails, but by now all have finished
         raise typer.Exit(1)
 
 

@@ -54,7 +54,8 @@ class Prtt(nn.Module):
 
     def detect(self, queries: Tensor, sizes: Tensor, trim: bool = True) -> tuple[Detections, Detections]:
         """The people and the things [B, N] in frozen DETR's decoder output. With `trim`, padding is cut."""
-        people, things = select_detections(*self.detection_heads(queries), queries, sizes, self.config.detections)
+        logits, boxes = self.detection_heads(queries)
+        people, things = select_detections(logits, boxes, queries, sizes, self.config.detections)
         return (people.trimmed(), things.trimmed()) if trim else (people, things)
 
     def classify(self, scene: Scene, pairs: Pairs, keypoints: Tensor, attention: bool = False) -> Verdict:

@@ -50,6 +50,7 @@ def start_from_detr(network: Prtt) -> None:
         head.load_state_dict(substate(state, "heads.boxes."))
     for name, rows in stage.classes.state_dict().items():
         known = state[f"heads.classes.{name}"]
+        rows[:-1] = known[0]  # "no object" starts as "person", whose queries have the one box that it needs
         rows[: len(OBJECTS)], rows[-1] = known[:-1], known[-1]
     if network.category_decoder is not None and (config.hidden, config.heads) == (HIDDEN, HEADS):
         network.category_decoder.load_state_dict(substate(state, "decoder."), strict=False)

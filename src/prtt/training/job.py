@@ -19,10 +19,12 @@ from prtt.core.annotations import Dataset, Photo
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path
 from prtt.formats.checks import Split, check_split
-from prtt.formats.datasets import SCORING_SPLITS, read_dataset
+from prtt.formats.datasets import SCORING_SPLITS, choose_split, read_dataset
+from prtt.formats.layouts import find_image_dir
 from prtt.formats.merging import merge_redrawn
+from prtt.inference.processes import Team
 from prtt.media.images import image_size
-from prtt.training.loop import Schedule
+from prtt.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -60,6 +62,11 @@ class Job:
         """Declare every input before the first use of `work`: other inputs give another folder, never a stale one."""
         self._identity += facts
 
+    def agree(self) -> None:
+        """Take the first process's folder: each machine's copy of the photos has its own file times."""
+        if (team := Team.launched()).size > 1:
+            self._identity = team.gather(self._identity)[0]
+
     @property
     def work(self) -> Path:
         return self.out / "work" / hashlib.sha256(repr([self.max_steps, *self._identity]).encode()).hexdigest()[:12]
@@ -83,6 +90,9 @@ class Job:
         for path in self.work.glob("*/log.jsonl"):
             with atomic_path(self.out / "logs" / f"{path.parent.name}.jsonl") as temporary:
                 shutil.copyfile(path, temporary)
+            for events in path.parent.glob("events.out.tfevents.*"):
+                with atomic_path(self.out / "logs" / path.parent.name / events.name) as temporary:
+                    shutil.copyfile(events, temporary)
         shutil.rmtree(self.work, ignore_errors=True)
         if self.work.parent.is_dir() and not any(self.work.parent.iterdir()):
             self.work.parent.rmdir()
@@ -95,10 +105,27 @@ class Job:
 
     def photos(self, path: Path, *, validation: bool = False) -> Dataset:
         """A dataset whose photos all open and have the labelled sizes. Validation data is not merged."""
-        if validation:
-            dataset = read_dataset(path, None, self.images, prefer=("val", *SCORING_SPLITS))
-        else:
-            dataset = read_dataset(path, self.split, self.images)
+        if not validation:
+            return merge_redrawn(self._checked(read_dataset(path, self.split, self.images), path))
+        split, _ = choose_split(path, None, ("val", *SCORING_SPLITS))
+        dataset = read_dataset(path, split, self.images)
+        if split == "test" and dataset.benchmark is not None:
+            raise PrttError(
+                f"{path}: a benchmark's test set must not choose the checkpoint: leave --val out, "
+                "and a share of --data is held out"
+            )
+        return self._checked(dataset, path)
+
+    def other_photos(self, path: Path, images: Path | None, nearby: Path | None) -> Dataset:
+        """As `photos`, for labels besides `data`. Their photos are at `images`, or else near them, or at `nearby`."""
+        dataset = read_dataset(path, None, images)
+        if dataset.image_dir is None and nearby is not None:
+            dataset.image_dir = find_image_dir([photo.file_name for photo in dataset.photos], path, nearby)
+        if dataset.image_dir is None:
+            raise PrttError(f"{path}: none of its photos was found: name their folder, as in --set hake.images=DIR")
+        return merge_redrawn(self._checked(dataset, path))
+
+    def _checked(self, dataset: Dataset, path: Path) -> Dataset:
         if dataset.image_dir is None:
             raise PrttError(f"{path}: none of its photos was found: put them in images/ beside it, or give --images")
         findings = list(check_split(Split(path.name, path, dataset)))
@@ -112,13 +139,17 @@ class Job:
             photo.width, photo.height = image_size(file)
             self.depends_on((file.stat().st_size, file.stat().st_mtime_ns))
         self.depends_on(_digest(dataset))
-        return dataset if validation else merge_redrawn(dataset)
+        return dataset
 
-    def train_and_val(self, val_share: float, seed: int) -> tuple[Dataset, Dataset]:
-        """Without `val`, a share of `data` is held out, but never the last training photo of a verb."""
+    def training_photos(self) -> Dataset:
         dataset = self.photos(self.data)
         if not any(photo.labels for photo in dataset.photos):
             raise PrttError(f"{self.data}: the labels hold no interaction, so there is nothing to learn")
+        return dataset
+
+    def train_and_val(self, val_share: float, seed: int) -> tuple[Dataset, Dataset]:
+        """Without `val`, a share of `data` is held out, but never the last training photo of a verb."""
+        dataset = self.training_photos()
         if self.val is not None:
             return dataset, self.photos(self.val, validation=True)
         verbs = [{label.verb for label in photo.labels} for photo in dataset.photos]

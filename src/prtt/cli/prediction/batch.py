@@ -10,13 +10,14 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from prtt.cli.prediction.journal import Journal, open_journal
-from prtt.cli.prediction.jsonl import write_lines
+from prtt.cli.prediction.jsonl import join_lines, write_lines
 from prtt.cli.prediction.outputs import Outputs, save_picture
 from prtt.cli.prediction.report import Report
 from prtt.cli.prediction.sources import CAMERA_PREFIX, Source
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
 from prtt.drawing.interactions import draw
+from prtt.inference.processes import Team
 from prtt.video import Camera, Clip, Event, VideoAnalysis, draw_timeline, write_events
 
 if TYPE_CHECKING:
@@ -48,31 +49,43 @@ class Batch:
         self._events: list[Event] = []
         self._videos = self._read = 0
 
-    def run(self, sources: Sequence[Source]) -> None:
+    def run(self, sources: Sequence[Source], team: Team) -> None:
+        """Each process takes a run of the sources, and the first writes what belongs to all."""
         outputs = self._outputs
         settings = [version("prtt-hoi"), self._detector.fingerprint, self._options, self._video_options]
-        with (
-            open_journal(outputs.jsonl_file, settings) as self._journal,
-            write_lines(outputs.jsonl) as self._write_line,
-        ):
-            jobs = [self._job(source) for source in sources]
-            if finished := sum(job.finished for job in jobs):
-                self._report.note(f"Continuing an earlier run: {finished} of {len(jobs)} files are done.")
-            with self._report.progress(len(jobs)):
-                # Photos in a row go to the detector together, so that it can decode ahead.
-                for new_photos, group in groupby(jobs, lambda job: job.source.kind == "photo" and not job.finished):
-                    if new_photos:
-                        self._photos(list(group))
-                        continue
-                    for job in group:
-                        (self._replay if job.finished else self._video)(job)
-                        self._report.advance()
-            for path in outputs.events if self._videos else ():
-                write_events(path, self._events)
-        written = [outputs.jsonl_file, outputs.draw, *(outputs.events if self._videos else ())]
-        if self._read and any(written):
+        part = outputs.part(team.rank) if team.size > 1 else None
+        # A journal stays until all have finished, or a stopped run would lose the work of the quickest.
+        with open_journal(part or outputs.jsonl_file, settings) as self._journal:
+            if part is not None:
+                part.unlink(missing_ok=True)
+            with write_lines(outputs.jsonl if part is None else str(part)) as self._write_line:
+                self._sources(team.share(sources))
+                events, videos = team.joined(self._events), sum(team.gather(self._videos))
+                for path in outputs.events if videos and team.leads else ():
+                    write_events(path, events)
+            read = sum(team.gather(self._read))
+            if team.leads and part is not None and outputs.jsonl_file is not None:
+                join_lines(filter(None, map(outputs.part, range(team.size))), outputs.jsonl_file)
+            team.wait()
+        written = [outputs.jsonl_file, outputs.draw, *(outputs.events if videos else ())]
+        if team.leads and read and any(written):
             places = ", ".join(str(path) for path in written if path)
-            self._report.note(f"Wrote results for {self._read} of {len(sources)} sources to {places}")
+            self._report.note(f"Wrote results for {read} of {len(sources)} sources to {places}")
+        team.wait()
+
+    def _sources(self, sources: Sequence[Source]) -> None:
+        jobs = [self._job(source) for source in sources]
+        if finished := sum(job.finished for job in jobs):
+            self._report.note(f"Continuing an earlier run: {finished} of {len(jobs)} files are done.")
+        with self._report.progress(len(jobs)):
+            # Photos in a row go to the detector together, so that it can decode ahead.
+            for new_photos, group in groupby(jobs, lambda job: job.source.kind == "photo" and not job.finished):
+                if new_photos:
+                    self._photos(list(group))
+                    continue
+                for job in group:
+                    (self._replay if job.finished else self._video)(job)
+                    self._report.advance()
 
     def _job(self, source: Source) -> _Job:
         key = None if source.kind == "camera" else self._journal.key(source.name)

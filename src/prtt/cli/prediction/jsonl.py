@@ -1,13 +1,15 @@
 """A JSON Lines file that grows as results come, and only ever holds whole lines."""
 
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from prtt.core.errors import PrttError
+from prtt.core.files import atomic_path
 
 STDOUT = "-"
 
@@ -31,6 +33,17 @@ def write_lines(target: str | None) -> Iterator[Callable[[str], None]]:
             writer = _Writer(target, stack)
             yield writer.write
         writer.publish()
+
+
+def join_lines(parts: Iterable[Path], target: Path) -> None:
+    """The parts in order, which are then removed. If none exists, nothing was read, and `target` stays as it is."""
+    if written := [part for part in parts if part.exists()]:
+        with atomic_path(target.resolve()) as temporary, temporary.open("wb") as joined:
+            for part in written:
+                with part.open("rb") as lines:
+                    shutil.copyfileobj(lines, joined)
+        for part in written:
+            part.unlink()
 
 
 def write_stdout(line: str) -> None:

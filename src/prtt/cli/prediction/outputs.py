@@ -11,6 +11,7 @@ from prtt.cli.prediction.jsonl import is_plain_file
 from prtt.cli.prediction.sources import MEDIA_SUFFIXES, Source
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path
+from prtt.inference.processes import Team
 from prtt.video.event_files import events_format
 
 _JPEG_MAX_SIDE = 65_500
@@ -26,11 +27,18 @@ class Outputs:
     def jsonl_file(self) -> Path | None:
         return Path(self.jsonl) if self.jsonl is not None and is_plain_file(self.jsonl) else None
 
+    def part(self, rank: int) -> Path | None:
+        """Where one of several processes writes its lines, until the first joins them."""
+        file = self.jsonl_file and self.jsonl_file.resolve()
+        return file and file.with_name(f".{file.name}.part{rank}")
+
     def drawings(self, source: Source) -> list[Path]:
         return [] if self.draw is None else source.drawings(self.draw)
 
-    def check(self, sources: Sequence[Source]) -> None:
+    def check(self, sources: Sequence[Source], team: Team) -> None:
         """Refuse outputs that would replace a source or each other, or that could only fail at the end."""
+        if team.size > 1 and self.jsonl is not None and self.jsonl_file is None:
+            raise PrttError("several processes cannot share a pipe: give --jsonl a file that all of them can reach")
         for path in self.events:
             events_format(path)
         if self.events and all(source.kind == "photo" for source in sources):

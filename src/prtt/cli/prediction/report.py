@@ -25,7 +25,7 @@ _UNWRAPPED = 10_000  # columns, when stdout is a file or a pipe
 
 
 class Report:
-    def __init__(self, *, tables: bool) -> None:
+    def __init__(self, *, tables: bool, bar: bool = True) -> None:
         self.problems = 0
         self._tables, self._printed = tables, False
         self._out = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
@@ -38,7 +38,7 @@ class Report:
             transient=True,
             refresh_per_second=4,
             redirect_stdout=sys.stdout.isatty(),  # else results meant for a pipe would land on the terminal
-            disable=not sys.stderr.isatty(),
+            disable=not (bar and sys.stderr.isatty()),
         )
         self._task = self._progress.add_task("")
         self._done = self._total = 0

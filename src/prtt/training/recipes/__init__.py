@@ -2,42 +2,56 @@
 
 import json
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from prtt.core.errors import PrttError
-from prtt.model.settings import first_problem
+from prtt.model.paper import paper_config
+from prtt.model.settings import Settings, first_problem
 from prtt.training.recipes.default import DefaultRecipe
 from prtt.training.recipes.finetune import FinetuneRecipe
+from prtt.training.recipes.paper import PaperRecipe
 
-Recipe = DefaultRecipe | FinetuneRecipe
-RECIPES: dict[str, Recipe] = {"default": DefaultRecipe(), "finetune": FinetuneRecipe()}
+Recipe = DefaultRecipe | FinetuneRecipe | PaperRecipe
+S = TypeVar("S", bound=Settings)
+RECIPES: dict[str, Recipe] = {
+    "default": DefaultRecipe(),
+    "finetune": FinetuneRecipe(),
+    "paper-vcoco-r50": PaperRecipe(model=paper_config("vcoco", 50)),
+    "paper-vcoco-r101": PaperRecipe(model=paper_config("vcoco", 101)),
+    "paper-hico-r50": PaperRecipe(model=paper_config("hico", 50)),
+    "paper-hico-r101": PaperRecipe(model=paper_config("hico", 101)),
+}
 
 
 def load_recipe(name_or_file: str, overrides: Sequence[str] = ()) -> Recipe:
+    return load_settings(RECIPES, name_or_file, overrides)
+
+
+def load_settings(recipes: Mapping[str, S], name_or_file: str, overrides: Sequence[str]) -> S:
     """A file is TOML: `recipe` names a built-in one, and every other key changes it. Overrides are `a.b=value`."""
-    changes = {"recipe": name_or_file} if name_or_file in RECIPES else _read(Path(name_or_file))
+    changes = {"recipe": name_or_file} if name_or_file in recipes else _read(Path(name_or_file), recipes)
     name = changes.pop("recipe", None)
-    if not isinstance(name, str) or name not in RECIPES:
-        raise PrttError(f'{name_or_file}: needs a line such as recipe = "finetune", naming one of {", ".join(RECIPES)}')
-    settings = _merged(RECIPES[name].model_dump(), changes)
+    if not isinstance(name, str) or name not in recipes:
+        raise PrttError(f'{name_or_file}: needs a line such as recipe = "finetune", naming one of {", ".join(recipes)}')
+    settings = _merged(recipes[name].model_dump(), changes)
     for override in overrides:
         settings = _merged(settings, _parsed(override))
     try:
-        return type(RECIPES[name]).model_validate(settings)
+        return type(recipes[name]).model_validate(settings)
     except ValidationError as error:
         raise PrttError(f"recipe {name_or_file}: {first_problem(error)}") from error
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, recipes: Mapping[str, Settings]) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise PrttError(
-            f"{path} is neither a recipe file ({error.strerror}) nor one of {', '.join(RECIPES)}"
+            f"{path} is neither a recipe file ({error.strerror}) nor one of {', '.join(recipes)}"
         ) from error
     except UnicodeDecodeError as error:
         raise PrttError(f"{path} is not UTF-8 text: save it as UTF-8") from error
@@ -50,7 +64,9 @@ def _parsed(override: str) -> dict[str, Any]:
     if not (key and equals):
         raise PrttError(f"--set takes key=value, as in schedule.epochs=20, not {override!r}")
     try:
-        value = json.loads(text) if text[:1] in "[{" or text == "null" else text  # pydantic reads numbers and flags
+        value: Any = (
+            json.loads(text) if text[:1] in "[{" or text == "null" else text
+        )  # pydantic reads numbers and flags
     except ValueError as error:
         raise PrttError(f'--set {key}: the value is empty, or not a JSON list such as ["a", "b"]') from error
     for name in reversed(key.split(".")):

@@ -1,0 +1,1 @@
+"""Training the model with learned queries, as in sections 3.5 and 4.2."""

@@ -1,0 +1,108 @@
+"""A step's photos, split into pieces that fit a device, and shared among the processes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from prtt.core.errors import PrttError
+from prtt.inference.processes import Team
+from prtt.media.images import read_image
+from prtt.model.encoder import ImageEncoder, Maps, visible_cells
+from prtt.model.pairs import Scene
+from prtt.training.examples import Example
+from prtt.training.paper.augmentation import Augmentation, View, whole_view
+from prtt.training.paper.targets import People, Targets, Totals, people_of, targets_of, totals_of
+from prtt.training.schedule import Schedule
+from prtt.training.updates import Pieces
+
+_STRIDE = 32
+
+
+class Piece(NamedTuple):
+    names: tuple[str, ...]
+    inputs: Tensor  # pixels [B, 3, H, W], or a frozen backbone's projected map and memory [B, 2 x 256, h, w]
+    mask: Tensor  # [B, H, W] or [B, h, w]: false on padding
+    sizes: Tensor  # [B, 2]: each photo's width and height
+    extent: Tensor  # the same with the padding
+    targets: Targets
+    people: People
+    totals: Totals
+
+    def scene(self, encoder: ImageEncoder) -> Scene:
+        """Eq. 1, unless it was computed beforehand."""
+        if self.inputs.dtype == torch.uint8:
+            maps = Maps(*(level.float() for level in encoder(self.inputs, self.mask)))
+        else:
+            unused = self.inputs[:, :0]
+            maps = Maps(unused, unused, *self.inputs.float().chunk(2, 1))
+        return Scene(self.extent, maps, visible_cells(self.mask, maps.memory))
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Called with a step, it gives this process's pieces. They are the same whichever process gets them."""
+
+    examples: Sequence[Example]
+    schedule: Schedule
+    source: Augmentation | Callable[[Path], Tensor]
+    """How to vary the pixels, or where to get a photo's frozen maps [2 x 256, h, w]."""
+    photos_at_once: int
+    max_pairs: int
+    no_object: int
+    team: Team
+
+    def __post_init__(self) -> None:
+        if (batch := min(self.schedule.batch_size, len(self.examples))) < self.team.size:
+            raise PrttError(f"a batch of {batch} photos cannot be shared by {self.team.size} processes: start fewer")
+
+    @property
+    def per_epoch(self) -> int:
+        return self.schedule.batches(len(self.examples))
+
+    def __call__(self, step: int) -> Pieces:
+        rng = np.random.default_rng([self.schedule.seed, 1, step])
+        viewed = [self._viewed(self.examples[n], rng) for n in self.schedule.shuffled(len(self.examples), step)]
+        viewed.sort(key=lambda entry: entry[0].size[0] / entry[0].size[1])  # like shapes need little padding
+        totals = totals_of([example for _, example in viewed])
+        size = min(self.photos_at_once, len(viewed) // self.team.size)
+        starts = self.team.share(range(0, len(viewed), size))
+        return Pieces({start // size: self._piece(viewed[start : start + size], totals) for start in starts})
+
+    def _viewed(self, example: Example, rng: np.random.Generator) -> tuple[View, Example]:
+        width, height = map(int, example.size)
+        source = self.source
+        view = source.draw(width, height, rng) if isinstance(source, Augmentation) else whole_view(width, height)
+        seen = view.labels(example)
+        rows = rng.permutation(len(seen.pairs))[: self.max_pairs]  # a crowd can have more pairs than there are queries
+        return view, replace(seen, pairs=seen.pairs[rows], verbs=seen.verbs[rows], states=seen.states[rows])
+
+    def _piece(self, viewed: Sequence[tuple[View, Example]], totals: Totals) -> Piece:
+        examples = [example for _, example in viewed]
+        inputs = [self._input(view, example) for view, example in viewed]
+        own = torch.tensor([x.shape[:0:-1] for x in inputs])  # width and height
+        step = _STRIDE if isinstance(self.source, Augmentation) else 1  # so that the maps span the pixels exactly
+        whole = (own.amax(0) + step - 1) // step * step
+        margins = [(0, across, 0, down) for across, down in (whole - own).tolist()]
+        sizes = torch.from_numpy(np.stack([example.size for example in examples]))
+        return Piece(
+            tuple(example.name for example in examples),
+            torch.stack(list(map(F.pad, inputs, margins))),
+            torch.stack(list(map(F.pad, (torch.ones(x.shape[1:], dtype=torch.bool) for x in inputs), margins))),
+            sizes,
+            sizes * whole / own,
+            targets_of(examples, self.no_object),
+            people_of(examples),
+            totals,
+        )
+
+    def _input(self, view: View, example: Example) -> Tensor:
+        assert example.path is not None
+        if isinstance(self.source, Augmentation):
+            return view.pixels(read_image(example.path))
+        return self.source(example.path)

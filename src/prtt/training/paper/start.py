@@ -1,0 +1,50 @@
+"""The network as training finds it, and which of its layers each stage trains."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torchvision.models.resnet import Bottleneck
+
+from prtt.model.config import ModelConfig
+from prtt.model.language import bert_vectors
+from prtt.model.network import Prtt
+from prtt.model.paper import start_from_detr
+from prtt.model.semantics import table_phrases
+from prtt.training.examples import Example, verb_priors
+
+_RARE = 0.01  # each verb's chance at the start, as focal losses need
+
+
+@torch.no_grad()
+def new_network(config: ModelConfig, base: Prtt, from_detr: bool, prior_from: Sequence[Example]) -> Prtt:
+    """`base` gives the pose estimator, and BERT's vectors if it has the same. `prior_from` may be empty."""
+    network = Prtt(config)
+    if from_detr:
+        start_from_detr(network)
+    else:
+        for block in network.modules():
+            if isinstance(block, Bottleneck):
+                block.bn3.weight.fill_(0.2)  # frozen norms normalise nothing, and 33 blocks would overflow
+    network.pose.load_state_dict(base.pose.state_dict())
+    if network.part_states is not None and network.part_states.semantics is not None:
+        known = base.part_states and base.part_states.semantics
+        if known and (base.config.objects, base.config.frozen.bert) == (config.objects, config.frozen.bert):
+            network.part_states.semantics.set_words(known.words)
+        else:
+            network.part_states.semantics.set_words(bert_vectors(config.frozen.bert, table_phrases(config.objects)))
+    network.verb_head.bias.fill_(0 if prior_from else math.log(_RARE / (1 - _RARE)))
+    if prior_from:
+        network.verb_prior.weight.copy_(verb_priors(prior_from, config))
+        network.verb_head.weight.mul_(0.1)
+    return network
+
+
+def choose_trained(network: Prtt, backbone: bool, pose: bool) -> None:
+    """As in DETR, the ResNet's stem and first stage never train. Nor does the verb prior, which the paper lacks."""
+    assert network.detr is not None
+    network.requires_grad_(True)
+    network.detr.encoder.requires_grad_(backbone)
+    network.pose.requires_grad_(pose)
+    for layer in (network.detr.encoder.resnet.conv1, network.detr.encoder.resnet.layer1, network.verb_prior):
+        layer.requires_grad_(False)

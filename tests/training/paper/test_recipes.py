@@ -1,0 +1,106 @@
+"""The four recipes, on tiny photos and with two layers in each decoder."""
+
+import json
+import math
+
+import pytest
+import torch
+
+from prtt import Detector, PrttError
+from prtt.cli.train import train
+from prtt.core.classes import HICO_VERBS, VCOCO_VERBS
+from prtt.model.detr import pretrained_state
+from prtt.model.folder import Model
+from prtt.training.job import Job
+from prtt.training.recipes import RECIPES, load_recipe
+from tests.training.paper.layouts import SMALL
+
+CONVOLUTION = "encoder.resnet.layer4.0.conv1.weight"
+
+
+def records(folder, stage):
+    return [json.loads(line) for line in (folder / "logs" / f"{stage}.jsonl").read_text().splitlines()]
+
+
+def run(recipe, data, out, base, *overrides, val=None):
+    """The network as training leaves it, before a folder rounds it to 16 bits."""
+    chosen = load_recipe(recipe, [*SMALL, f"base={base}", *overrides])
+    job = Job(data, out, val, max_steps=2)
+    model = chosen.run(job)
+    job.finish()
+    return model
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if name.startswith("paper")])
+def test_the_settings_are_those_of_section_4_2(name):
+    recipe = load_recipe(name)
+    schedule, steps = recipe.schedule, recipe.schedule.steps(337)
+    assert (steps, schedule.batch_size, schedule.weight_decay) == (33_700, 16, 1e-4)
+    rates = [schedule.learning_rate * schedule.rate(step, steps) for step in (0, 60 * 337 - 1, 60 * 337, steps - 1)]
+    assert rates == pytest.approx([1e-4, 1e-4, 1e-5, 1e-5])
+    assert list(dict(recipe.losses).values()) == [2.5, 1, 1, 1, 1]
+    assert recipe.model.frozen.detr.endswith(name.rpartition("-r")[2])
+
+
+@pytest.mark.parametrize(("benchmark", "depth"), [("vcoco", 50), ("hico", 50), ("vcoco", 101), ("hico", 101)])
+def test_a_recipe_trains_from_the_benchmarks_folder_and_its_output_predicts(
+    benchmark, depth, base, vcoco, hico, portrait, tmp_path
+):
+    overrides = [*SMALL, f"base={base}", "schedule.batch_size=2"]
+    if depth == 101:
+        overrides.append("from_detr=false")
+    else:
+        overrides += [f"hake.labels={hico}/hake/hake.json", "hake.pretraining.batch_size=2"]
+    train(
+        f"paper-{benchmark}-r{depth}",
+        {"vcoco": vcoco, "hico": hico}[benchmark],
+        tmp_path,
+        max_steps=2,
+        overrides=overrides,
+    )
+
+    *_, losses, scored = records(tmp_path, "train")
+    assert losses["step"] == 2 and 0 <= scored["validation"] <= 100
+    assert all(0 < losses[name] < math.inf for name in ("box", "overlap", "object", "verb", "interaction", "auxiliary"))
+    assert ("part_state" in losses) == ((benchmark, depth) == ("hico", 50))  # V-COCO's pairs have no part states
+    model = Model.load(tmp_path)
+    assert model.network.config.parts.named == (depth == 50)
+    if depth == 50:
+        assert records(tmp_path, "hake")[-1]["part_state"] > 0
+        start, trained = pretrained_state("facebook/detr-resnet-50"), model.network.detr.state_dict()
+        assert not torch.equal(trained[CONVOLUTION], start[CONVOLUTION].half().float())
+        stem = "encoder.resnet.conv1.weight"
+        assert torch.equal(trained[stem], start[stem].half().float())
+    assert not torch.equal(model.network.pose.positions, Model.load(base).network.pose.positions)
+    found = Detector(model).predict(portrait, threshold=0, top_k=5).interactions
+    assert found
+    assert {each.verb for each in found} <= set(VCOCO_VERBS if benchmark == "vcoco" else HICO_VERBS)
+    assert not (tmp_path / "work").exists()
+
+
+def test_a_frozen_backbone_and_its_pose_estimator_stay_as_they_were(base, vcoco, tmp_path):
+    overrides = ["frozen_backbone=true", "model.frozen.image_side=128", "model.pair_stage.max_pairs=4", "val_share=0"]
+    network = run("paper-vcoco-r50", vcoco, tmp_path, base, *overrides, "schedule.precision=bf16").network
+    start, trained = pretrained_state("facebook/detr-resnet-50"), network.detr.state_dict()
+    changed = {
+        name.split(".")[0] for name in trained if not torch.equal(trained[name], start[name][: len(trained[name])])
+    }
+    assert changed == {"decoder"}
+    torch.testing.assert_close(network.pose.state_dict(), Model.load(base).network.pose.state_dict(), atol=0, rtol=0)
+    assert network.config.test_size is None
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides", "with_val", "cause"),
+    [
+        ("paper-hico-r50", [], True, "test set must not choose the checkpoint"),
+        ("paper-vcoco-r50", [], False, "the verb 'wear', which this recipe's benchmark lacks"),
+        ("paper-hico-r50", ["hake.labels={data}/anno_bbox.mat"], False, "has no part states"),
+        ("paper-hico-r50", ["frozen_backbone=true", "from_detr=false"], False, "must come from DETR"),
+        ("paper-hico-r50", ["protocol=best"], False, "there is no protocol"),
+    ],
+)
+def test_a_mistake_is_refused_in_one_line(recipe, overrides, with_val, cause, base, hico, tmp_path):
+    with pytest.raises(PrttError, match=cause) as caught:
+        run(recipe, hico, tmp_path, base, *(x.format(data=hico) for x in overrides), val=hico if with_val else None)
+    assert "\n" not in str(caught.value)
