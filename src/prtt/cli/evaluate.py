@@ -51,6 +51,7 @@ def evaluate(
     ] = None,
     top_k: Annotated[int, Option(metavar="K", min=1, help="With --model: interactions per photo.")] = 100,
     fast: Annotated[bool, Option("--fast", help="With --model: trade a little accuracy for speed.")] = False,
+    fp32: Annotated[bool, Option("--fp32", help="With --model: run in 32 bits, not 8 (16 on a GPU).")] = False,
     device: Annotated[str, Option(metavar="NAME", help="With --model: auto, cpu, cuda, cuda:1, ...")] = "auto",
 ) -> None:
     """Score a model or a predictions file against labels."""
@@ -65,8 +66,8 @@ def evaluate(
 
     if (predictions is None) == (model is None):
         raise PrttError("give either --predictions FILE or --model DIR (--model default is the shipped model)")
-    if model is None and (jsonl or vocabulary or fast or top_k != 100):
-        raise PrttError("--jsonl, --vocabulary, --top-k and --fast go with --model, not with --predictions")
+    if model is None and (jsonl or vocabulary or fast or fp32 or top_k != 100):
+        raise PrttError("--jsonl, --vocabulary, --top-k, --fast and --fp32 go with --model, not with --predictions")
     refuse_overwrite([data, *find_splits(data).values(), predictions, baseline], [json_file, report, export, jsonl])
     write_official = export and official_writer(export)
     dataset = read_dataset(data, split, images, prefer=SCORING_SPLITS)
@@ -83,7 +84,7 @@ def evaluate(
         from prtt import Detector  # last, so that a mistake in the labels is reported without waiting for it
 
         detector = Detector.from_pretrained(
-            None if model == "default" else model, device=team.device(device), fast=fast
+            None if model == "default" else model, device=team.device(device), fast=fast, int8=not fp32
         )
         results = shared_predictions(
             detector,

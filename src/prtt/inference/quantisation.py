@@ -64,7 +64,7 @@ class _Round(nn.Module):
     def __init__(self, measured: Tensor) -> None:
         super().__init__()
         lowest = min(measured.min().item(), 0.0)
-        self.step = (measured.max().item() - lowest) / 255
+        self.step = max(measured.max().item() - lowest, 1e-6) / 255
         self.zero = round(-lowest / self.step)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -18,9 +18,10 @@ from prtt.core.errors import PrttError
 from prtt.evaluation import evaluate
 from prtt.evaluation.scores import scorable_protocol
 from prtt.inference.detector import Detector
-from prtt.inference.frozen import FrozenNetworks
+from prtt.inference.frozen import FrozenNetworks, calibrate_detr
 from prtt.inference.processes import Team
 from prtt.inference.shared_predictions import shared_predictions
+from prtt.media.images import read_image
 from prtt.model.config import LearnedQueriesConfig, ModelConfig
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
@@ -48,6 +49,7 @@ from prtt.training.updates import training_device
 
 log = logging.getLogger(__name__)
 
+_CALIBRATION_PHOTOS = 24
 _PHOTOS_IN_MEMORY = 4096  # of a frozen backbone's maps, at 0.5 MB each
 _SCHEDULE = Schedule(
     epochs=100,
@@ -138,7 +140,10 @@ class PaperRecipe(Settings):
             None if val is None else self._validation(network, val, loader.per_epoch),
             lambda name: self.backbone_rate if ".resnet." in name else 1.0,
         )
-        return Model(network)
+        assert network.detr is not None
+        count = min(_CALIBRATION_PHOTOS, job.max_steps or _CALIBRATION_PHOTOS)  # a trial run is quick in this too
+        sample = (read_image(x.path) for x in examples[:: max(1, len(examples) // count)][:count] if x.path)
+        return Model(network, calibrate_detr(network.detr, sample) if Team.launched().leads else {})
 
     def _datasets(self, job: Job) -> tuple[Dataset, Dataset | None]:
         if job.val is None and not self.val_share:
