@@ -1,0 +1,65 @@
+"""PRTT's speed against DETR-R50 from `transformers`, its peak memory, and the time of each stage.
+
+python benchmarks/speed PHOTOS [--clip VIDEO] [--labels FILE] [--only ratios stages ...]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import commands
+import photos
+import stages
+import torch
+import training_step
+import video
+from setting import Setting
+
+from prtt.inference.openvino_runtime import import_openvino
+from prtt.media.images import IMAGE_SUFFIXES
+
+MEASUREMENTS = {
+    "ratios": photos.ratios,
+    "batches": photos.batches,
+    "stages": stages.stages,
+    "extremes": photos.extremes,
+    "start": commands.start,
+    "training": training_step.training_step,
+    "frames": video.frames,
+    "long-clip": video.long_clip,
+    "folder": commands.folder,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("photos", type=Path, help="a folder of photos of people, of mixed sizes")
+    parser.add_argument("--only", nargs="+", choices=MEASUREMENTS, help="by default, all that apply")
+    parser.add_argument("--count", type=int, default=30, help="how many photos to time")
+    parser.add_argument("--folder-size", type=int, default=2000)
+    parser.add_argument("--clip", type=Path, help="a video of a few seconds")
+    parser.add_argument("--labels", type=Path, help="V-COCO labels with their photos, for the training step")
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--device", default="cpu")
+    given = parser.parse_args()
+    found = sorted(path for path in given.photos.glob("*") if path.suffix.lower() in IMAGE_SUFFIXES)
+    if not found or given.count < 1 or given.folder_size < 20:
+        parser.error("give a folder with photos, a count of at least 1 and a folder size of at least 20")
+    needs = {"frames": "clip", "long-clip": "clip", "training": "labels"}
+    lacking = {name for name, option in needs.items() if getattr(given, option) is None}
+    for name in lacking.intersection(given.only or ()):
+        parser.error(f"{name} needs --{needs[name]}")
+    left_out = lacking | {"batches" if given.device == "cpu" else "stages"}
+
+    processor = import_openvino().Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
+    print(f"{processor}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads; {given.device}")
+    with tempfile.TemporaryDirectory() as scratch:
+        setting = Setting(
+            found, given.count, given.folder_size, given.model, given.device, given.clip, given.labels, Path(scratch)
+        )
+        for name in given.only or [name for name in MEASUREMENTS if name not in left_out]:
+            MEASUREMENTS[name](setting)
+
+
+if __name__ == "__main__":
+    main()

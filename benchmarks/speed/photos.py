@@ -1,0 +1,102 @@
+"""The Python API: usual photos, batches, a crowd and a very large JPEG."""
+
+from collections.abc import Callable
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import mean, median
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from setting import Setting
+from timing import in_turns, row
+
+from prtt import Detector
+from prtt.core.boxes import iou
+from prtt.model.folder import SHIPPED, Model
+from prtt.model.network import Prtt
+from prtt.model.paper import paper_config, start_from_detr
+
+_BATCH = 16
+_CROWD_COLUMNS, _CROWD_ROWS, _CELL = 10, 3, (160, 360)
+
+
+def paper_network() -> Prtt:
+    """The paper's R50 model as training starts it, with the shipped pose estimator."""
+    torch.manual_seed(0)
+    network = Prtt(paper_config("vcoco", 50))
+    start_from_detr(network)
+    network.pose.load_state_dict(Model.load(SHIPPED).network.pose.state_dict())
+    return network
+
+
+def ratios(setting: Setting) -> None:
+    # Its DETR is still the shipped model's, so the shipped INT8 ranges fit.
+    Model(paper_network(), Model.load(SHIPPED).ranges).save(setting.scratch / "paper")
+    detectors = {
+        "Detector.predict": setting.detector,
+        "fast=True": Detector.from_pretrained(setting.model, device=setting.device, fast=True),
+        "The paper's R50 model, 800 px": Detector.from_pretrained(setting.scratch / "paper", device=setting.device),
+    }
+    contenders: dict[str, Callable[[Path], object]] = {"baseline": lambda photo: setting.baseline([photo])}
+    times = in_turns(contenders | {name: each.predict for name, each in detectors.items()}, setting.sample)
+    baseline = times.pop("baseline")
+    row("Baseline", "", f"{1000 * mean(baseline):.0f} ms a photo")
+    for name, own in times.items():
+        middle = median(theirs / ours for theirs, ours in zip(baseline, own, strict=True))
+        row(name, f"{sum(baseline) / sum(own):.1f}x", f"{1000 * mean(own):.0f} ms a photo; median {middle:.1f}x")
+
+
+def batches(setting: Setting) -> None:
+    photos = list(islice(cycle(setting.photos), 4 * _BATCH))
+    contenders = {
+        "baseline": lambda _: [setting.baseline(photos[n : n + _BATCH]) for n in range(0, len(photos), _BATCH)],
+        "prtt": lambda _: list(setting.detector.predict_many(photos)),
+    }
+    baseline, own = map(median, in_turns(contenders, range(5)).values())
+    row(f"predict_many, batches of {_BATCH}", f"{baseline / own:.1f}x", f"{1000 * own / len(photos):.0f} ms a photo")
+
+
+def extremes(setting: Setting) -> None:
+    detector, crowd, large = setting.detector, setting.scratch / "crowd.jpg", setting.scratch / "large.jpg"
+    placed = _make_crowd(setting, crowd)
+    _make_large(setting.sample[1], large)
+    contenders = {"usual": detector.predict, "crowd": lambda _: detector.predict(crowd)}
+    times = in_turns(contenders | {"large": lambda _: detector.predict(large)}, setting.sample)
+    usual, in_crowd, in_large = map(mean, times.values())
+    counts = []
+    for options in ({}, {"threshold": 0, "top_k": 10_000}):
+        boxes = [each.person_box for each in detector.predict(crowd, **options).interactions]
+        counts.append(sum(bool(boxes) and iou(box, boxes).max() >= 0.5 for box in placed))
+    reported = f"{counts[0]} have an interaction over the threshold, {counts[1]} have one at threshold 0"
+    row(f"A crowd of {len(placed)} / a usual photo", f"{in_crowd / usual:.2f}x", reported)
+    row("A 24 MP JPEG / a usual photo", f"{in_large / usual:.2f}x", f"{large.stat().st_size / 1e6:.1f} MB")
+
+
+def _make_crowd(setting: Setting, path: Path) -> list[list[float]]:
+    """Rows of upright people, cut from the photos. Returns their boxes."""
+    canvas, placed = Image.new("RGB", (_CROWD_COLUMNS * _CELL[0], _CROWD_ROWS * _CELL[1])), []
+    for photo in cycle(setting.photos[:400]):
+        found = setting.detector.predict(photo).interactions
+        boxes = np.array([each.person_box for each in found]).reshape(-1, 4)
+        width, height = (boxes[:, 2:] - boxes[:, :2]).T
+        for box in boxes[(height > 150) & (height > 2 * width)][:1]:
+            corner = np.array(divmod(len(placed), _CROWD_COLUMNS)[::-1]) * _CELL
+            scale = 0.9 * _CELL[1] / (box[3] - box[1])
+            start = (box[:2] + box[2:]) / 2 - np.array(_CELL) / 2 / scale
+            window = np.concatenate([start, start + np.array(_CELL) / scale]).round().tolist()
+            canvas.paste(ImageOps.exif_transpose(Image.open(photo)).crop(window).resize(_CELL), corner.tolist())
+            placed.append(((box - np.tile(start, 2)) * scale + np.tile(corner, 2)).tolist())
+        if len(placed) == _CROWD_COLUMNS * _CROWD_ROWS:
+            break
+        if not placed and photo == setting.photos[:400][-1]:
+            raise SystemExit("the photos show no upright person to make a crowd of")
+    canvas.save(path, quality=90)
+    return placed
+
+
+def _make_large(photo: Path, path: Path) -> None:
+    """With a camera's grain, since the time to decode depends on the size of the file."""
+    smooth = np.asarray(ImageOps.fit(Image.open(photo).convert("RGB"), (6000, 4000)), np.int16)
+    grain = np.random.default_rng(0).integers(-8, 9, (4000, 6000, 1), np.int16)
+    Image.fromarray((smooth + grain).clip(0, 255).astype(np.uint8)).save(path, quality=92)
