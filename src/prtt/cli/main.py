@@ -6,8 +6,10 @@ import sys
 
 import typer
 
+from prtt.cli.ablate import ablate
 from prtt.cli.data import data
 from prtt.cli.evaluate import evaluate
+from prtt.cli.explain import explain
 from prtt.cli.export import export
 from prtt.cli.predict import predict
 from prtt.cli.serve import serve
@@ -26,6 +28,8 @@ app.callback()(lambda: None)  # without one, Typer would drop the name of a lone
 app.command()(predict)
 app.command()(evaluate)
 app.command()(train)
+app.command()(ablate)
+app.command()(explain)
 app.command()(export)
 app.command()(serve)
 app.add_typer(data, name="data")

@@ -55,6 +55,11 @@ class Mlp(nn.Module):
         return x
 
 
+def _shares(q: Tensor, k: Tensor, bias: Tensor | None) -> Tensor:
+    logits = q / math.sqrt(q.shape[-1]) @ k.transpose(-1, -2)
+    return (logits if bias is None else logits + bias).softmax(-1)
+
+
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float = 0.0, key_width: int | None = None) -> None:
         super().__init__()
@@ -66,14 +71,15 @@ class Attention(nn.Module):
         """Queries [B, Q, D] attend to keys and values [B, K, D]; `bias` broadcasts to [B, heads, Q, K]."""
         q, k, v = self._split(self.q_proj(query)), self._split(self.k_proj(key)), self._split(self.v_proj(value))
         bias = None if bias is None else bias.to(q.dtype)
-        mixed = F.scaled_dot_product_attention(q, k, v, bias, self.dropout if self.training else 0.0)
+        if q.dtype == torch.bfloat16 and q.is_cpu:  # the fused kernel takes two to five times as long there
+            mixed = F.dropout(_shares(q, k, bias), self.dropout, self.training) @ v
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v, bias, self.dropout if self.training else 0.0)
         return self.out_proj(mixed.transpose(1, 2).flatten(2))
 
     def weights(self, query: Tensor, key: Tensor, bias: Tensor | None = None) -> Tensor:
         """The attention of each query to each key [B, Q, K], averaged over heads."""
-        q, k = self._split(self.q_proj(query)), self._split(self.k_proj(key))
-        logits = q @ k.transpose(-1, -2) / math.sqrt(q.shape[-1])
-        return (logits if bias is None else logits + bias).softmax(-1).mean(1)
+        return _shares(self._split(self.q_proj(query)), self._split(self.k_proj(key)), bias).mean(1)
 
     def _split(self, x: Tensor) -> Tensor:
         return x.reshape(x.shape[0], x.shape[1], self.heads, x.shape[2] // self.heads).transpose(1, 2)

@@ -11,6 +11,7 @@ from prtt.core.annotations import Instance
 from prtt.core.classes import VCOCO_VERBS
 from prtt.inference.processes import Team
 from prtt.model.network import Prtt
+from prtt.training.ablation import row_config
 from prtt.training.paper.hake import PartObjective
 from prtt.training.paper.matcher import Weights
 from prtt.training.paper.objective import SetObjective
@@ -74,6 +75,18 @@ def test_the_loss_is_the_same_however_a_batch_is_split(stage, objective):
     assert whole["part_state"] > 0
     for losses in split:
         torch.testing.assert_close(losses, whole, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("row", ["qpic", "base", "s+is"])
+def test_a_row_of_table_3_trains_every_layer_that_it_has(row, objective):
+    network = Prtt(row_config(objective.network.config, row))
+    choose_trained(network, backbone=False, pose=False)
+    losses = summed(SetObjective(network, Weights(), Weights(), "labelled"), [HOLDING], 1)
+    sum(losses.values()).backward()
+    trained = {name: value.grad for name, value in network.named_parameters() if value.requires_grad}
+    assert [name for name, gradient in trained.items() if gradient is None] == []
+    assert (losses["interaction"] > 0) == (row == "s+is")
+    assert losses["verb"] > 0
 
 
 def test_padding_is_hidden_from_both_decoders(objective):

@@ -36,7 +36,7 @@ def load_settings(recipes: Mapping[str, S], name_or_file: str, overrides: Sequen
     changes = {"recipe": name_or_file} if name_or_file in recipes else _read(Path(name_or_file), recipes)
     name = changes.pop("recipe", None)
     if not isinstance(name, str) or name not in recipes:
-        raise PrttError(f'{name_or_file}: needs a line such as recipe = "finetune", naming one of {", ".join(recipes)}')
+        raise PrttError(f'{name_or_file}: needs a line recipe = "NAME", naming one of {", ".join(recipes)}')
     settings = _merged(recipes[name].model_dump(), changes)
     for override in overrides:
         settings = _merged(settings, _parsed(override))

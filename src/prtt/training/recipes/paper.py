@@ -221,13 +221,15 @@ class PaperRecipe(Settings):
         fit(PartObjective(network), loader, loader.schedule.steps(loader.per_epoch), loader.schedule, job.work / "hake")
 
     def _validation(self, network: Prtt, val: Dataset, per_epoch: int) -> Validation:
-        def score() -> float:
-            detector = Detector(Model(network), device=str(training_device()), int8=False)
-            team = Team.launched()
-            results = shared_predictions(detector, val, team)
-            return team.gather(evaluate(val, results, self.protocol).headline if team.leads else 0.0)[0]
+        every = max(1, round(self.validate_every * per_epoch))
+        return Validation(lambda: score_of(Model(network), val, self.protocol), every)
 
-        return Validation(score, max(1, round(self.validate_every * per_epoch)))
+
+def score_of(model: Model, dataset: Dataset, protocol: str | None) -> float:
+    """The headline figure of `prtt evaluate --fp32`, on every process."""
+    team = Team.launched()
+    results = shared_predictions(Detector(model, device=team.device(), int8=False), dataset, team)
+    return team.gather(evaluate(dataset, results, protocol).headline if team.leads else 0.0)[0]
 
 
 def _check_classes(dataset: Dataset, config: ModelConfig) -> None:
