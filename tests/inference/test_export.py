@@ -28,7 +28,7 @@ def shipped():
 def learned_queries():
     """DETR's weights, which find the portrait's person and tie, under a short decoder of random ones."""
     config = paper_config("vcoco", 50)
-    stage = config.pair_stage.model_copy(update={"test_size": (240, 330), "layers": 2, "queries": 30})
+    stage = config.pair_stage.model_copy(update={"test_size": (330, 420), "layers": 2, "queries": 30})
     torch.manual_seed(0)
     network = Prtt(config.model_copy(update={"pair_stage": stage, "category_layers": 1}))
     start_from_detr(network)

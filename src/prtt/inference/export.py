@@ -61,6 +61,8 @@ def export_onnx(model: Model, path: Path, **options: Unpack[Options]) -> None:
         example = torch.zeros(160, 224, 3, dtype=torch.uint8), torch.tensor([224.0, 160.0])
         module(*example)  # fills the tables that are made on first use
         program = _traced(module, example)
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # stack traces, with the paths of this machine
         program.model.metadata_props["prtt"] = json.dumps(_description(question.pipeline))
         program.save(temporary, external_data=False)
 
