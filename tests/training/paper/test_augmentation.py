@@ -36,7 +36,7 @@ def test_a_crop_drops_the_pairs_that_lose_a_box(crop, pairs, wrist):
 def test_the_boxes_follow_the_pixels():
     rng, checked = np.random.default_rng(0), 0
     for _ in range(20):
-        view = Augmentation(colour=0.1, short_sides=(96, 128), long_side=200).draw(192, 96, rng)
+        view = Augmentation(colour=0.1, short_sides=(96, 128), long_side=200).draw(HOLDING, rng)
         picture = Image.fromarray(view.pixels(scene()).permute(1, 2, 0).numpy())
         assert max(picture.size) <= 200
         for box, channel in zip(view.labels(HOLDING).boxes, (0, 2), strict=True):

@@ -12,6 +12,7 @@ from prtt.core.classes import VCOCO_VERBS
 from prtt.inference.processes import Team
 from prtt.model.network import Prtt
 from prtt.training.ablation import row_config
+from prtt.training.paper.augmentation import View
 from prtt.training.paper.hake import PartObjective
 from prtt.training.paper.matcher import Weights
 from prtt.training.paper.objective import SetObjective
@@ -36,12 +37,20 @@ HOLDING = photo("holding", [PERSON, CUPS[0]], [(0, 1, "hold_obj", ((6, 0),)), (0
 CROWDED = photo("crowded", [PERSON, *CUPS], [(0, n + 1, "look_obj") for n in range(20)])
 
 
-def noise(path):
-    return torch.randn(512, 4, 6, generator=torch.Generator().manual_seed(len(path.name)))
+class Noise:
+    padding_step = 1
+
+    def draw(self, example, rng):
+        width, height = map(int, example.size)
+        return View(False, (0, 0, width, height), (width, height))
+
+    def inputs(self, example, view):
+        shape = (4, 6) if view.size[0] > view.size[1] else (6, 4)
+        return torch.randn(512, *shape, generator=torch.Generator().manual_seed(len(example.name)))
 
 
 def loader(examples, at_once):
-    return Loader(examples, Schedule(epochs=1, learning_rate=1), noise, at_once, 12, 80, Team())
+    return Loader(examples, Schedule(epochs=1, learning_rate=1), Noise(), at_once, 12, 80, Team())
 
 
 def summed(objective, examples, at_once):
@@ -91,7 +100,7 @@ def test_a_row_of_table_3_trains_every_layer_that_it_has(row, objective):
 
 def test_padding_is_hidden_from_both_decoders(objective):
     tall = photo("tall", [], [], size=(100, 200))
-    mixed = replace(loader([tall, IDLE], 2), source=lambda path: noise(path).mT if path.name == "tall" else noise(path))
+    mixed = loader([tall, IDLE], 2)
     (both,), alone = mixed(0).batches.values(), replace(mixed, photos_at_once=1)(0).batches.values()
     assert both.extent.tolist() == [[150, 200], [200, 150]]
     torch.testing.assert_close(objective(both)["object"], sum(objective(piece)["object"] for piece in alone))

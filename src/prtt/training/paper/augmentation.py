@@ -1,6 +1,7 @@
 """QPIC's augmentation. A view is drawn without the pixels, so every process can know the whole batch's labels."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from PIL import Image, ImageEnhance
@@ -8,6 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from prtt.inference.frozen import to_pixels
+from prtt.media.images import read_image
 from prtt.model.learned_queries import fitted_size
 from prtt.model.settings import Settings
 from prtt.training.examples import NO_OBJECT, Example
@@ -52,11 +54,9 @@ class View:
         )
 
 
-def whole_view(width: int, height: int) -> View:
-    return View(False, (0, 0, width, height), (width, height))
-
-
 class Augmentation(Settings):
+    padding_step: ClassVar[int] = 32  # so that the maps span the padded pixels exactly
+
     mirror: float = Field(0.5, ge=0, le=1)
     colour: float = Field(0.4, ge=0, le=1)
     """How far brightness, contrast and saturation are scaled, up or down."""
@@ -64,12 +64,17 @@ class Augmentation(Settings):
     short_sides: tuple[PositiveInt, ...] = Field(tuple(range(480, 801, 32)), min_length=1)
     long_side: PositiveInt = 1333
 
-    def draw(self, width: int, height: int, rng: np.random.Generator) -> View:
+    def draw(self, example: Example, rng: np.random.Generator) -> View:
+        width, height = map(int, example.size)
         crop = _crop(width, height, rng) if rng.random() < self.crop else (0, 0, width, height)
         size = fitted_size(crop[2] - crop[0], crop[3] - crop[1], int(rng.choice(self.short_sides)), self.long_side)
         factors = rng.uniform(1 - self.colour, 1 + self.colour, len(_ENHANCERS)).tolist()
         colours = tuple((number, factors[number]) for number in rng.permutation(len(_ENHANCERS)).tolist())
         return View(rng.random() < self.mirror, crop, size, colours)
+
+    def inputs(self, example: Example, view: View) -> Tensor:
+        assert example.path is not None
+        return view.pixels(read_image(example.path))
 
 
 def _crop(width: int, height: int, rng: np.random.Generator) -> tuple[int, int, int, int]:

@@ -1,8 +1,7 @@
 """A step's photos, split into pieces that fit a device, and shared among the processes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +11,16 @@ from torch import Tensor
 
 from prtt.core.errors import PrttError
 from prtt.inference.processes import Team
-from prtt.media.images import read_image
 from prtt.model.encoder import ImageEncoder, Maps, visible_cells
 from prtt.model.pairs import Scene
 from prtt.training.examples import Example
-from prtt.training.paper.augmentation import Augmentation, View, whole_view
+from prtt.training.paper.augmentation import Augmentation, View
+from prtt.training.paper.frozen_maps import FrozenMaps
 from prtt.training.paper.targets import People, Targets, Totals, people_of, targets_of, totals_of
 from prtt.training.schedule import Schedule
 from prtt.training.updates import Pieces
 
-_STRIDE = 32
+Source = Augmentation | FrozenMaps
 
 
 class Piece(NamedTuple):
@@ -44,14 +43,19 @@ class Piece(NamedTuple):
         return Scene(self.extent, maps, visible_cells(self.mask, maps.memory))
 
 
+class _Viewed(NamedTuple):
+    example: Example
+    view: View
+    labels: Example  # as the view shows them
+
+
 @dataclass(frozen=True)
 class Loader:
     """Called with a step, it gives this process's pieces. They are the same whichever process gets them."""
 
     examples: Sequence[Example]
     schedule: Schedule
-    source: Augmentation | Callable[[Path], Tensor]
-    """How to vary the pixels, or where to get a photo's frozen maps [2 x 256, h, w]."""
+    source: Source
     photos_at_once: int
     max_pairs: int
     no_object: int
@@ -68,25 +72,24 @@ class Loader:
     def __call__(self, step: int) -> Pieces:
         rng = np.random.default_rng([self.schedule.seed, 1, step])
         viewed = [self._viewed(self.examples[n], rng) for n in self.schedule.shuffled(len(self.examples), step)]
-        viewed.sort(key=lambda entry: entry[0].size[0] / entry[0].size[1])  # like shapes need little padding
-        totals = totals_of([example for _, example in viewed])
+        viewed.sort(key=lambda entry: entry.view.size[0] / entry.view.size[1])  # like shapes need little padding
+        totals = totals_of([entry.labels for entry in viewed])
         size = min(self.photos_at_once, len(viewed) // self.team.size)
         starts = self.team.share(range(0, len(viewed), size))
         return Pieces({start // size: self._piece(viewed[start : start + size], totals) for start in starts})
 
-    def _viewed(self, example: Example, rng: np.random.Generator) -> tuple[View, Example]:
-        width, height = map(int, example.size)
-        source = self.source
-        view = source.draw(width, height, rng) if isinstance(source, Augmentation) else whole_view(width, height)
+    def _viewed(self, example: Example, rng: np.random.Generator) -> _Viewed:
+        view = self.source.draw(example, rng)
         seen = view.labels(example)
         rows = rng.permutation(len(seen.pairs))[: self.max_pairs]  # a crowd can have more pairs than there are queries
-        return view, replace(seen, pairs=seen.pairs[rows], verbs=seen.verbs[rows], states=seen.states[rows])
+        seen = replace(seen, pairs=seen.pairs[rows], verbs=seen.verbs[rows], states=seen.states[rows])
+        return _Viewed(example, view, seen)
 
-    def _piece(self, viewed: Sequence[tuple[View, Example]], totals: Totals) -> Piece:
-        examples = [example for _, example in viewed]
-        inputs = [self._input(view, example) for view, example in viewed]
+    def _piece(self, viewed: Sequence[_Viewed], totals: Totals) -> Piece:
+        examples = [entry.labels for entry in viewed]
+        inputs = [self.source.inputs(entry.example, entry.view) for entry in viewed]
         own = torch.tensor([x.shape[:0:-1] for x in inputs])  # width and height
-        step = _STRIDE if isinstance(self.source, Augmentation) else 1  # so that the maps span the pixels exactly
+        step = self.source.padding_step
         whole = (own.amax(0) + step - 1) // step * step
         margins = [(0, across, 0, down) for across, down in (whole - own).tolist()]
         sizes = torch.from_numpy(np.stack([example.size for example in examples]))
@@ -100,9 +103,3 @@ class Loader:
             people_of(examples),
             totals,
         )
-
-    def _input(self, view: View, example: Example) -> Tensor:
-        assert example.path is not None
-        if isinstance(self.source, Augmentation):
-            return view.pixels(read_image(example.path))
-        return self.source(example.path)

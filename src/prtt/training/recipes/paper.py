@@ -1,16 +1,14 @@
 """Section 4.2: the paper's recipe."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
-from torch import Tensor
 
 from prtt.core.annotations import Dataset
 from prtt.core.classes import HICO_VERBS
@@ -28,9 +26,10 @@ from prtt.model.network import Prtt
 from prtt.model.settings import Settings
 from prtt.training.examples import Example, to_examples
 from prtt.training.feature_cache import FeatureCache
-from prtt.training.job import Job, with_progress
+from prtt.training.job import Job
 from prtt.training.loop import Validation, fit
 from prtt.training.paper.augmentation import Augmentation
+from prtt.training.paper.frozen_maps import FrozenMaps
 from prtt.training.paper.hake import (
     HakeConfig,
     PartObjective,
@@ -42,7 +41,7 @@ from prtt.training.paper.hake import (
 from prtt.training.paper.keypoints import complete_keypoints, teacher_of
 from prtt.training.paper.matcher import Weights
 from prtt.training.paper.objective import Keypoints, SetObjective
-from prtt.training.paper.pieces import Loader
+from prtt.training.paper.pieces import Loader, Source
 from prtt.training.paper.start import choose_trained, new_network
 from prtt.training.schedule import Schedule
 from prtt.training.updates import training_device
@@ -50,7 +49,6 @@ from prtt.training.updates import training_device
 log = logging.getLogger(__name__)
 
 _CALIBRATION_PHOTOS = 24
-_PHOTOS_IN_MEMORY = 4096  # of a frozen backbone's maps, at 0.5 MB each
 _SCHEDULE = Schedule(
     epochs=100,
     learning_rate=1e-4,
@@ -83,7 +81,9 @@ class PaperRecipe(Settings):
     """The model folder whose pose estimator to start from; by default the shipped model."""
     from_detr: bool = True
     frozen_backbone: bool = False
-    """Train on the ResNet's and the encoder's outputs, computed once: no augmentation, and labelled keypoints."""
+    """Keep DETR's ResNet and encoder. Their outputs are then computed once, and keypoints are labelled."""
+    frozen_views: PositiveInt = 1
+    """Of each photo: itself, then augmented ones."""
     features: Path | None = Field(None, repr=False)
     """A folder in which those outputs outlast the run."""
     verb_prior: bool = False
@@ -116,7 +116,10 @@ class PaperRecipe(Settings):
         config = self._config(job, named=joint or bool(pretraining))
         network = new_network(config, base.network, self.from_detr, examples if self.verb_prior else ())
         own_cache, base_cache = (self._cache(job, base, of) for of in (config, base.network.config))
-        source = _frozen_maps(own_cache, [*examples, *pretraining]) if self.frozen_backbone else self.augmentation
+        source: Source = self.augmentation
+        if self.frozen_backbone:
+            source = FrozenMaps(own_cache, self.augmentation, self.frozen_views)
+            source.prepare([*examples, *pretraining])
         teacher = teacher_of(config.pose_model, base.network.pose, base_cache)
         if pretraining:
             complete_keypoints(pretraining, teacher, job, "hake_keypoints")
@@ -202,17 +205,13 @@ class PaperRecipe(Settings):
         networks = FrozenNetworks(frozen, base.ranges if same else {}, training_device())
         return FeatureCache(self.features or job.work / "features", networks, store=self.frozen_backbone)
 
-    def _loader(
-        self, examples: Sequence[Example], schedule: Schedule, source: Augmentation | Callable[[Path], Tensor]
-    ) -> Loader:
+    def _loader(self, examples: Sequence[Example], schedule: Schedule, source: Source) -> Loader:
         stage = self.model.pair_stage
         assert isinstance(stage, LearnedQueriesConfig)
         limit = min(stage.queries, stage.max_pairs or stage.queries)
         return Loader(examples, schedule, source, self.photos_at_once, limit, len(self.model.objects), Team.launched())
 
-    def _pretrain(
-        self, job: Job, network: Prtt, examples: Sequence[Example], source: Augmentation | Callable[[Path], Tensor]
-    ) -> None:
+    def _pretrain(self, job: Job, network: Prtt, examples: Sequence[Example], source: Source) -> None:
         assert self.hake.pretraining is not None
         network.requires_grad_(False)
         for parameter in state_layers(network):
@@ -245,16 +244,3 @@ def _check_classes(dataset: Dataset, config: ModelConfig) -> None:
             f"the labels have {strangers[0]}, which this recipe's benchmark lacks: "
             "choose the other benchmark's recipe, or finetune for your own classes"
         )
-
-
-def _frozen_maps(cache: FeatureCache, examples: Sequence[Example]) -> Callable[[Path], Tensor]:
-    @lru_cache(_PHOTOS_IN_MEMORY)
-    def read(photo: Path) -> Tensor:
-        maps = cache.read(photo)[0]
-        return torch.cat([maps.projected[0], maps.memory[0]]).half()
-
-    team = Team.launched()
-    for photo in with_progress(team.share(sorted({x.path for x in examples if x.path})), "Encoding photos"):
-        read(photo)
-    team.wait()
-    return read
