@@ -25,15 +25,15 @@ def import_openvino() -> ModuleType:
     return openvino
 
 
-class _ChannelsLast(nn.Module):
-    """Feature maps leave in the order in which OpenVINO's kernels write them, which saves a copy of each."""
+class _Unbatched(nn.Module):
+    """Without a batch axis, OpenVINO puts a feature map in order while it is still in 8 bits, which is far faster."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.module = module
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return tuple(x.permute(0, 2, 3, 1) if x.dim() == 4 else x for x in self.module(*inputs))
+        return tuple(x.squeeze(0) for x in self.module(*inputs))
 
 
 class Compiled:
@@ -74,13 +74,12 @@ class Compiled:
             each = [[x.clone() for x in self(*one)] for one in zip(*(x.split(1) for x in inputs), strict=True)]
             return tuple(torch.cat(output) for output in zip(*each, strict=True))
         arrays = self._request.infer([x.contiguous().numpy() for x in inputs], share_inputs=True, share_outputs=True)
-        outputs = map(torch.from_numpy, arrays.to_tuple())
-        return tuple(x.permute(0, 3, 1, 2) if x.dim() == 4 else x for x in outputs)
+        return tuple(torch.from_numpy(array)[None] for array in arrays.to_tuple())
 
 
 def _convert(module: nn.Module, examples: tuple[Tensor, ...], shapes: Sequence[Sequence[int]]) -> Any:
     ov = import_openvino()
     inputs = [(ov.PartialShape(shape), ov.Type(x.numpy().dtype)) for shape, x in zip(shapes, examples, strict=True)]
     with warnings.catch_warnings(action="ignore"), torch.inference_mode(False), torch.no_grad():
-        traced = torch.jit.trace(_ChannelsLast(module), examples, check_trace=False)
+        traced = torch.jit.trace(_Unbatched(module), examples, check_trace=False)
         return ov.convert_model(traced, example_input=examples, input=inputs)

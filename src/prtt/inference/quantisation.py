@@ -81,11 +81,14 @@ class _IntegerLayer(nn.Module):
         super().__init__()
         self.window: tuple[Any, Any] | None = (layer.stride, layer.padding) if isinstance(layer, nn.Conv2d) else None
         weight = layer.weight if self.window else layer.weight[..., None, None]
+        # Between the two layers of a feed-forward network, the wide tensor stays a map and is not reordered.
+        self.takes_map = bool(self.window) or name.endswith(".fc2")
+        self.gives_map = bool(self.window) or name.endswith(".fc1")
         self.gain = None
         if "resnet" not in name and not _READS_BLOCK.match(name):
             # SmoothQuant: a transformer's few huge channels are scaled down, and their weights up.
             gain = (weight.abs().amax((0, 2, 3)).clamp_min(1e-3) / measured.abs().amax(0).clamp_min(1e-3)).sqrt()
-            self.gain = gain[:, None, None] if self.window else gain
+            self.gain = gain[:, None, None] if self.takes_map else gain
             weight, measured = weight / gain[:, None, None], measured * gain
         self.round = None if _READS_BLOCK.match(name) else _Round(measured)
         # Without VNNI, pairs of products are added in 16 bits, which inputs centred mid-range would saturate.
@@ -100,6 +103,5 @@ class _IntegerLayer(nn.Module):
         x = x if self.gain is None else x * self.gain
         x = x if self.round is None else self.round(x)
         weight = self.integers.float() * self.step
-        if self.window:
-            return F.conv2d(x, weight, self.bias, *self.window)
-        return map_to_tokens(F.conv2d(tokens_to_map(x), weight, self.bias))
+        x = F.conv2d(x if self.takes_map else tokens_to_map(x), weight, self.bias, *self.window or ())
+        return x if self.gives_map else map_to_tokens(x)

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from prtt import Detector
+from prtt.inference.detector import faster
+from prtt.inference.frozen import FrozenNetworks, calibrate_detr, input_size, input_sizes, to_pixels
+from prtt.model.detr import Detr
+from prtt.model.folder import SHIPPED, Model
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def exact():
+    return Detector.from_pretrained(device="cpu", int8=False).frozen
+
+
+@pytest.fixture(scope="module")
+def rounded():
+    return Detector.from_pretrained(device="cpu").frozen
+
+
+def likeness(ours, theirs):
+    return F.cosine_similarity(ours.flatten(), theirs.flatten(), 0)
+
+
+@pytest.mark.parametrize("shape", [(640, 480), (427, 640), (500, 500), (6000, 4000), (3000, 1000), (1, 900), (900, 1)])
+def test_a_photo_keeps_about_its_shape_at_about_the_same_area(shape):
+    width, height = input_size(*shape, 700)
+    assert width % 32 == height % 32 == 0
+    assert width * height == pytest.approx(700**2, rel=0.1)
+    assert width / height == pytest.approx(np.clip(shape[0] / shape[1], 1 / 5.3, 5.3), rel=0.12)
+    assert (width, height) in [row[1:] for row in input_sizes(700)]
+
+
+@torch.no_grad()
+def test_detr_in_8_bits_stays_near_32(exact, rounded, portrait):
+    pixels = to_pixels(portrait, (384, 448))[None]
+    for ours, theirs in zip(rounded.detr(pixels)[:4], exact.detr(pixels), strict=False):
+        assert ours.shape == theirs.shape
+        assert likeness(ours, theirs) > 0.97
+
+
+@torch.no_grad()
+def test_siglip_in_8_bits_stays_near_32(exact, rounded, portrait):
+    side = Model.load(SHIPPED).network.config.appearance.side
+    views = torch.stack([to_pixels(x, (side, side)) for x in (portrait, portrait.crop((100, 300, 400, 600)))]).float()
+    inputs = views, torch.zeros(2, 1, (side // 16) ** 2)
+    assert F.cosine_similarity(rounded.siglip(*inputs)[0], exact.siglip(*inputs)[0], -1).min() > 0.95
+
+
+@torch.no_grad()
+def test_a_trained_detr_is_compiled_with_its_own_weights_and_ranges(exact, portrait, tmp_path, monkeypatch):
+    monkeypatch.setenv("PRTT_CACHE", str(tmp_path))
+    trained, pixels = Detr.from_pretrained(exact.config.detr), to_pixels(portrait, (250, 301))[None]
+    trained.encoder.input_projection.weight.neg_()
+    del trained.encoder.layers[1:], trained.decoder.layers[1:]
+    frozen = FrozenNetworks(exact.config, calibrate_detr(trained, [portrait]), CPU, trained, digest="trained")
+    projected = frozen.detr(pixels)[2]
+    assert 0.97 < likeness(projected, trained(pixels)[2]) < 0.99999
+    assert likeness(projected, exact.detr(pixels)[2]) < 0
+
+
+def test_the_fast_settings_leave_the_model_as_it_was():
+    model = Model.load(SHIPPED)
+    side = model.network.config.frozen.image_side
+    assert faster(model).network.config.frozen.image_side < side == model.network.config.frozen.image_side
