@@ -90,4 +90,4 @@ def test_a_gpu_gives_what_the_cpu_gives_alone_in_a_batch_and_from_a_graph(portra
         found = next(x for x in result.interactions if (x.verb, x.object) == (wanted.verb, wanted.object))
         assert found.score == pytest.approx(wanted.score, abs=0.05)
         assert found.person_box == pytest.approx(wanted.person_box, abs=5)
-    assert gpu._graphs.count >= 2
+    assert len(gpu._graphs.recordings) >= 2

@@ -55,7 +55,8 @@ class Detector:
         """Changes with anything but the options and the photo that could change a result."""
         self._questions = Questions(model, self.frozen)
         self._lock = threading.Lock()
-        self._graphs = CudaGraphs() if self.device.type == "cuda" and self.config.pose_model is None else None
+        recordable = self.device.type == "cuda" and int8 and self.config.pose_model is None
+        self._graphs = CudaGraphs(self.device) if recordable else None
 
     @classmethod
     def from_pretrained(
