@@ -38,10 +38,14 @@ def select_detections(
 ) -> tuple[Detections, Detections]:
     """The people, and all that a person may act on, which includes other people. Both are sorted by falling score.
 
-    `boxes` [B, Q, 4] are shares of the photo, and `sizes` [B, 2] its width and height.
+    `boxes` [B, Q, 4] are shares of the photo, and `sizes` [B, 2] its width and height. A query may be taken under
+    several classes: whether a thing at the ear is a phone or a remote is better decided once the pose is known.
     """
-    scores, classes = logits.float().softmax(-1)[..., :-1].max(-1)
-    found = Detections(boxes.float().clamp(0, 1) * sizes.repeat(1, 2)[:, None], classes, scores, features)
+    chances = logits.float().softmax(-1)[..., :-1]
+    scores, best = chances.flatten(1).topk(chances.shape[1], 1)
+    queries, classes = best // chances.shape[2], best % chances.shape[2]
+    boxes = take(boxes.float().clamp(0, 1) * sizes.repeat(1, 2)[:, None], queries)
+    found = Detections(boxes, classes, scores, take(features, queries))
     is_person = found.classes == PERSON_CLASS
     same_class = found.classes[:, :, None] == found.classes[:, None]
     duplicates = same_class & (iou(found.boxes[:, :, None], found.boxes[:, None]) > config.duplicate_overlap)

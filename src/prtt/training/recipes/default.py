@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -42,10 +43,14 @@ from prtt.training.simulation import DetectorNoise, PoseNoise
 from prtt.training.validation import choose_thresholds, judge, to_results
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
-HELD_OUT = 20
-"""Every 20th photo of `pose_photos` and of `hake` is kept out of training, to measure pose and part states."""
 _CALIBRATION_PHOTOS = 24
+
+
+def split_held_out(items: Sequence[T]) -> tuple[list[T], list[T]]:
+    """Every 20th photo of `pose_photos` and of `hake` is kept out of training, to measure pose and part states."""
+    return [item for number, item in enumerate(items) if number % 20], list(items[::20])
 
 
 class DataFiles(Settings):
@@ -102,7 +107,7 @@ class DefaultRecipe(Settings):
         vcoco, hake = (to_examples(dataset, config.verbs, OBJECTS) for dataset in labelled)
         names = {photo.file_name for photo in seen.photos}
         vcoco = [example for example in vcoco if example.name not in names] or vcoco
-        hake = [example for number, example in enumerate(hake) if number % HELD_OUT and len(example.pairs)]
+        hake = [example for example in split_held_out(hake)[0] if len(example.pairs)]
         self._train_verbs(
             job, network, vcoco, hake, detected, PoseNoise(pose["estimated"].numpy(), pose["labelled"].numpy())
         )
@@ -133,9 +138,9 @@ class DefaultRecipe(Settings):
         first, second = (
             [(photo, photo_path(dataset, photo)) for photo in dataset.photos] for dataset in (unseen, seen)
         )
-        training = [entry for number, entry in enumerate(first) if number % HELD_OUT] + second
-        train_pose(network.pose, gather_people(training, cache), job.limited(self.pose), job.work / "pose")
-        people = gather_people(first[::HELD_OUT], cache)
+        training, held_out = split_held_out(first)
+        train_pose(network.pose, gather_people(training + second, cache), job.limited(self.pose), job.work / "pose")
+        people = gather_people(held_out, cache)
         estimated = estimate(network.pose, people)
         log.info("PCK on held-out people: %.1f", pck(estimated, people))
         weights = {f"weights.{name}": value for name, value in network.pose.state_dict().items()}

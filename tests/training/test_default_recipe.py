@@ -1,0 +1,28 @@
+import pytest
+
+from prtt import Detector
+from prtt.training.job import Job
+from prtt.training.mixture import Mixture
+from prtt.training.recipes import default, load_recipe
+from tests.training.portraits import write_portraits
+
+
+def test_it_resumes_and_its_model_predicts(portrait, tmp_path, monkeypatch):
+    write_portraits(tmp_path, portrait, 3)
+    files = [f"files.{name}=labels.json" for name in ("vcoco", "hake", "vcoco_photos", "pose_photos")]
+    recipe = load_recipe("default", [*files, "model.appearance=null", "model.frozen.image_side=256"])
+
+    def run():
+        return recipe.run(Job(tmp_path, tmp_path / "out", max_steps=2))
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Mixture, "fit", interrupt)
+        run()
+    monkeypatch.setattr(default, "train_pose", interrupt)  # a finished stage must not run again
+    run().save(tmp_path / "out")
+
+    found = Detector.from_pretrained(tmp_path / "out", int8=False).predict(portrait, vocabulary="vcoco", threshold=0)
+    assert ("hold_obj", "tie") in {(one.verb, one.object) for one in found.interactions}
