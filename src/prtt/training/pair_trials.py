@@ -38,7 +38,7 @@ class PairStudy(Settings):
     files: DataFiles = DataFiles()
     base: Path | None = None
     """By default the shipped model."""
-    schedule: Schedule = Schedule(epochs=4, learning_rate=3e-3)
+    schedule: Schedule = Schedule(epochs=2, learning_rate=3e-3, batch_size=16)
     photo_passes: PositiveFloat = 1.5
     """Over `files.vcoco_photos` in each epoch, which passes once over the labels without photos."""
     features: Path | None = Field(None, repr=False)

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor
 
 from prtt.core.annotations import Dataset
 from prtt.core.classes import HICO_VERBS
@@ -105,6 +106,8 @@ class PaperRecipe(Settings):
 
     def run(self, job: Job) -> Model:
         base = Model.load(self.base or SHIPPED)
+        if not base.network.config.geometry:  # its estimator has moved away from frozen DETR's features
+            raise PrttError(f"{self.base} has learned queries: base must be a model like the shipped one")
         job.depends_on(base.digest)
         train, val = self._datasets(job)
         examples = to_examples(train, self.model.verbs, self.model.objects)
@@ -144,6 +147,8 @@ class PaperRecipe(Settings):
             lambda name: self.backbone_rate if ".resnet." in name else 1.0,
         )
         assert network.detr is not None
+        if self.frozen_backbone and (ranges := _shared_ranges(base, config)):
+            return Model(network, ranges)  # those that the features were computed with
         count = min(_CALIBRATION_PHOTOS, job.max_steps or _CALIBRATION_PHOTOS)  # a trial run is quick in this too
         sample = (read_image(x.path) for x in examples[:: max(1, len(examples) // count)][:count] if x.path)
         return Model(network, calibrate_detr(network.detr, sample) if Team.launched().leads else {})
@@ -199,10 +204,10 @@ class PaperRecipe(Settings):
 
     def _cache(self, job: Job, base: Model, config: ModelConfig) -> FeatureCache:
         frozen = config.frozen
-        same = (frozen.detr, frozen.backbone) == (base.network.config.frozen.detr, base.network.config.frozen.backbone)
+        same = frozen.detr == base.network.config.frozen.detr
         if self.frozen_backbone and not same and config.parts is not None and config.pose_model is None:
             raise PrttError(f"the pose estimator cannot read a frozen {frozen.detr}: give --set model.pose_model=NAME")
-        networks = FrozenNetworks(frozen, base.ranges if same else {}, training_device())
+        networks = FrozenNetworks(frozen, _shared_ranges(base, config), training_device())
         return FeatureCache(self.features or job.work / "features", networks, store=self.frozen_backbone)
 
     def _loader(self, examples: Sequence[Example], schedule: Schedule, source: Source) -> Loader:
@@ -229,6 +234,12 @@ def score_of(model: Model, dataset: Dataset, protocol: str | None) -> float:
     team = Team.launched()
     results = shared_predictions(Detector(model, device=team.device(), int8=False), dataset, team)
     return team.gather(evaluate(dataset, results, protocol).headline if team.leads else 0.0)[0]
+
+
+def _shared_ranges(base: Model, config: ModelConfig) -> dict[str, Tensor]:
+    """The base's INT8 ranges for frozen DETR, if that is the DETR of `config`."""
+    same = base.network.config.frozen.detr == config.frozen.detr
+    return {name: value for name, value in base.ranges.items() if same and name.startswith("detr.")}
 
 
 def _check_classes(dataset: Dataset, config: ModelConfig) -> None:
