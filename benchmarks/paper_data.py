@@ -21,7 +21,7 @@ from prtt.training.examples import IDLE_STATES, NO_OBJECT, to_examples
 from prtt.training.model_labels import model_labelled
 from prtt.training.simulation import PoseNoise
 
-SURE = 0.35
+SURE = 0.3
 
 
 def read(data: Path, name: str) -> Dataset:
@@ -30,7 +30,7 @@ def read(data: Path, name: str) -> Dataset:
 
 
 def labelled_by(model: Path, dataset: Dataset) -> list[Photo]:
-    """The photos in which the model, given the true boxes and keypoints, finds a V-COCO verb."""
+    """The photos in which the model, given the true boxes and keypoints, finds a V-COCO verb with an object."""
     network, allowed, rng = Model.load(model).network, vcoco().entries, np.random.default_rng(0)
     config, exact = network.config, np.full((1, KEYPOINT_COUNT, 3), 0.7, np.float32)
     photos = []
@@ -46,7 +46,7 @@ def labelled_by(model: Path, dataset: Dataset) -> list[Photo]:
             thing, name = (None, None) if thing == NO_OBJECT else (thing, instances[thing].category)
             verbs = [config.verbs[column] for column in np.flatnonzero(scores >= SURE)]
             labels += [Label(person, thing, verb, active or None) for verb in verbs if (verb, name) in allowed]
-        if labels:
+        if any(label.object is not None for label in labels):
             photos.append(replace(photo, instances=instances, labels=labels))
     return photos
 

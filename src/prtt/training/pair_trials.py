@@ -24,7 +24,7 @@ from prtt.training.mixture import Mixture, Source
 from prtt.training.pair_objective import LabelSet, PairObjective
 from prtt.training.part_labels import derive_states
 from prtt.training.pose_stage import estimate, gather_people, in_box_shares
-from prtt.training.recipes.default import DataFiles
+from prtt.training.recipes.default import DataFiles, split_held_out
 from prtt.training.schedule import Schedule
 from prtt.training.sightings import sight_all
 from prtt.training.simulation import DetectorNoise, PoseNoise
@@ -66,7 +66,7 @@ class PairStudy(Settings):
             sight_all(base.network.to(frozen.device), cache, examples, job)
             for examples in (pictured, *(to_examples(dataset, VCOCO_VERBS, OBJECTS) for dataset in (unseen, scored)))
         )
-        people = gather_people([(x, photo_path(unseen, x)) for x in unseen.photos[::20]], cache)
+        people = gather_people([(x, photo_path(unseen, x)) for x in split_held_out(unseen.photos)[1]], cache)
         pose = PoseNoise(*(in_box_shares(x).numpy() for x in (estimate(base.network.pose, people), people.keypoints)))
         noise = DetectorNoise(detected, base.network.config.detections)
         sources = [Source(bare), Source(pictured, [sighting for _, sighting in photos], self.photo_passes)]

@@ -70,6 +70,8 @@ class PaperRecipe(Settings):
     schedule: Schedule = _SCHEDULE
     backbone_rate: PositiveFloat = 0.1
     """The ResNet's learning rate, as a share of the rest's."""
+    head_rate: PositiveFloat = 1
+    """The same for the four heads of the instance decoder."""
     photos_at_once: PositiveInt = Field(2, repr=False)
     """On one device. The rest of a batch is accumulated."""
     augmentation: Augmentation = Augmentation()
@@ -144,7 +146,7 @@ class PaperRecipe(Settings):
             loader.schedule,
             job.work / "train",
             None if val is None else self._validation(network, val, loader.per_epoch),
-            lambda name: self.backbone_rate if ".resnet." in name else 1.0,
+            self._rate_of,
         )
         assert network.detr is not None
         if self.frozen_backbone and (ranges := _shared_ranges(base, config)):
@@ -152,6 +154,9 @@ class PaperRecipe(Settings):
         count = min(_CALIBRATION_PHOTOS, job.max_steps or _CALIBRATION_PHOTOS)  # a trial run is quick in this too
         sample = (read_image(x.path) for x in examples[:: max(1, len(examples) // count)][:count] if x.path)
         return Model(network, calibrate_detr(network.detr, sample) if Team.launched().leads else {})
+
+    def _rate_of(self, name: str) -> float:
+        return self.backbone_rate if ".resnet." in name else self.head_rate if ".pair_stage." in name else 1.0
 
     def _datasets(self, job: Job) -> tuple[Dataset, Dataset | None]:
         if job.val is None and not self.val_share:
