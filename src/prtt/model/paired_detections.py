@@ -84,8 +84,12 @@ class PairedDetections(nn.Module):
         return Pairs(*(field.flatten(1, 2) for field in (*fields, person_index))), logits.flatten(1, 2)
 
     def likeliest(self, pairs: Pairs) -> tuple[Pairs, Tensor]:
-        """The N_q pairs with the highest interaction scores, best first, and their rows. Hopeless ones are padding."""
+        """The N_q pairs with the highest interaction scores, and their rows. Hopeless ones are padding, and come last.
+
+        A surely detected person's pair without an object always has a place, so that a crowd squeezes nobody out.
+        """
         chance = pairs.interaction_logits.sigmoid() * pairs.valid
         pairs = pairs._replace(valid=chance > self.config.min_interaction_score)
-        rows = chance.topk(min(self.config.max_pairs, chance.shape[1]), 1).indices
+        reserved = pairs.valid & (pairs.object_classes == self.no_object) & (pairs.object_scores > 0.5)
+        rows = (chance + reserved).topk(min(self.config.max_pairs, chance.shape[1]), 1).indices
         return pairs.take(rows), rows
