@@ -11,7 +11,7 @@ from prtt.inference.frozen import Runner
 from prtt.inference.pair_nms import pair_nms
 from prtt.inference.proposals import propose
 from prtt.inference.verb_table import VerbTable
-from prtt.inference.views import Views, choose_views, describe
+from prtt.inference.views import Views, choose_views, describe, strengths
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs
 
@@ -66,9 +66,7 @@ class Pipeline(nn.Module):
         """SigLIP's embedding [B, Q, 768] of the likeliest pairs."""
         config = self.config.appearance
         assert config is not None
-        # A person alone is nearly sure to stand or sit, which must not draw the view away from an interaction.
-        strength = scores.amax(-1) * torch.where(pairs.object_classes == len(self.config.objects), 0.05, 1.0)
-        views = choose_views(pairs, strength, sizes, config)
+        views = choose_views(pairs, strengths(pairs, scores, len(self.config.objects)), sizes, config)
         if self._trims(pixels):
             count = max(1, int(views.members.any(-1).sum(1).max()))
             views = Views(*(field[:, :count] for field in views))

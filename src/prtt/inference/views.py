@@ -20,6 +20,13 @@ class Views(NamedTuple):
     members: Tensor  # [B, V, Q]: the pairs that each view describes; a pair is in one view at most
 
 
+def strengths(pairs: Pairs, scores: Tensor, no_object: int) -> Tensor:
+    """How much each pair deserves a view. One that surely interacts, though no verb scores high, needs it as well."""
+    strength = (scores.amax(-1) + pairs.interaction_logits.float().sigmoid()) / 2
+    # A person alone is nearly sure to stand or sit, which must not draw the view away from an interaction.
+    return strength * torch.where(pairs.object_classes == no_object, 0.05, 1.0)
+
+
 def choose_views(pairs: Pairs, strength: Tensor, sizes: Tensor, config: AppearanceConfig) -> Views:
     """Each view frames the strongest pair not yet seen. The last widens to take in the others that matter."""
     regions, unseen = hull(pairs.person_boxes, pairs.object_boxes), pairs.valid

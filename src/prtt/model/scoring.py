@@ -33,8 +33,8 @@ class AppearanceConfig(Settings):
 
     views: PositiveInt = 2
     side: int = Field(224, ge=64, le=448, multiple_of=16)
-    min_strength: float = Field(0.3, ge=0, le=1)
-    """A view after the first is spent only on a pair that scores this much."""
+    min_strength: float = Field(0.2, ge=0, le=1)
+    """A view after the first is spent only on a pair this strong: the mean of its interaction and verb scores."""
     captions: dict[str, CaptionGains] = Field(default_factory=dict)
     """By vocabulary, or "typed": how far SigLIP's comparison with each verb's caption moves a score."""
     probe: bool = False
