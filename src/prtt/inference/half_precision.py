@@ -2,11 +2,12 @@
 
 from copy import deepcopy
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
+
+from prtt.model.encoder import FrozenNorm
 
 
 class HalfPrecision(nn.Module):
@@ -25,9 +26,8 @@ class HalfPrecision(nn.Module):
 def _fold_batch_norms(network: nn.Module) -> None:
     """In a ResNet, each norm is declared right after the convolution that it follows."""
     for parent in list(network.modules()):
-        children: list[tuple[str, Any]] = list(parent.named_children())
-        for (_, layer), (name, norm) in pairwise(children):
-            if isinstance(layer, nn.Conv2d) and hasattr(norm, "running_var"):
+        for (_, layer), (name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(layer, nn.Conv2d) and isinstance(norm, FrozenNorm):
                 layer.weight, layer.bias = fuse_conv_bn_weights(
                     layer.weight, layer.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
                 )

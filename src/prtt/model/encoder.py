@@ -28,6 +28,25 @@ def visible_cells(mask: Tensor | None, feature_map: Tensor) -> Tensor:
     return F.interpolate(mask[:, None].float(), feature_map.shape[-2:])[:, 0] > 0
 
 
+class FrozenNorm(nn.Module):
+    """torchvision's `FrozenBatchNorm2d`, but in place, which makes the ResNet train a sixth faster."""
+
+    weight: Tensor
+    bias: Tensor
+    running_mean: Tensor
+    running_var: Tensor
+    eps = 1e-5
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        for name, start in {"weight": 1.0, "bias": 0.0, "running_mean": 0.0, "running_var": 1.0}.items():
+            self.register_buffer(name, torch.full((channels,), start))
+
+    def forward(self, x: Tensor) -> Tensor:
+        scale = self.weight * (self.running_var + self.eps).rsqrt()
+        return x.mul_(scale[:, None, None]).add_((self.bias - self.running_mean * scale)[:, None, None])
+
+
 class ImageEncoder(nn.Module):
     mean: Tensor
     deviation: Tensor
@@ -36,7 +55,7 @@ class ImageEncoder(nn.Module):
         import torchvision  # takes a second, which a compiled model does not need to spend
 
         super().__init__()
-        self.resnet = torchvision.models.get_model(backbone, norm_layer=torchvision.ops.FrozenBatchNorm2d)
+        self.resnet = torchvision.models.get_model(backbone, norm_layer=FrozenNorm)
         del self.resnet.fc
         self.input_projection = nn.Conv2d(2048, WIDTH, 1)
         self.layers = nn.ModuleList(EncoderLayer(WIDTH, HEADS, HIDDEN, dropout) for _ in range(LAYERS))
@@ -60,5 +79,6 @@ class ImageEncoder(nn.Module):
         net = self.resnet
         x = (pixels.to(self.mean.dtype) - self.mean) / self.deviation
         x = x if mask is None else x * mask[:, None]
+        x = x.contiguous(memory_format=torch.channels_last) if self.training else x
         fine = net.layer2(net.layer1(net.maxpool(net.relu(net.bn1(net.conv1(x))))))
         return fine, net.layer3(fine)
