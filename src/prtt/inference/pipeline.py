@@ -2,7 +2,6 @@
 
 from typing import Protocol
 
-import torch
 from torch import Tensor, nn
 
 from prtt.inference.caption_evidence import CaptionEvidence, shifted
