@@ -10,7 +10,7 @@ from tests.training.portraits import write_portraits
 def test_it_resumes_and_its_model_predicts(portrait, tmp_path, monkeypatch):
     write_portraits(tmp_path, portrait, 3)
     files = [f"files.{name}=labels.json" for name in ("vcoco", "hake", "vcoco_photos", "pose_photos")]
-    recipe = load_recipe("default", [*files, "model.appearance=null", "model.frozen.image_side=256"])
+    recipe = load_recipe("default", [*files, "model.appearance=null", "model.frozen.image_side=256", "final_side=320"])
 
     def run():
         return recipe.run(Job(tmp_path, tmp_path / "out", max_steps=2))

@@ -25,7 +25,7 @@ from prtt.model.detr import pretrained_state, substate
 from prtt.model.folder import Model
 from prtt.model.language import CaptionEncoder, bert_vectors
 from prtt.model.network import Prtt
-from prtt.model.scoring import AppearanceConfig, CaptionGains
+from prtt.model.scoring import AppearanceConfig, CaptionGains, ScoringConfig
 from prtt.model.semantics import table_phrases
 from prtt.model.settings import Settings
 from prtt.training import public_labels
@@ -72,7 +72,11 @@ class DefaultRecipe(Settings):
         objects=OBJECTS,
         verbs=SHIPPED_VERBS,
         pair_stage=PairedDetectionsConfig(label_sets=2),
-        appearance=AppearanceConfig(captions={name: CaptionGains() for name in (*BUILT_IN, "typed")}),
+        appearance=AppearanceConfig(
+            # The network knows V-COCO's verbs well. HICO-DET's fine ones differ mostly in looks.
+            captions={"vcoco": CaptionGains(sharpness=0.5)}
+            | dict.fromkeys(("everyday", "hico", "typed"), CaptionGains(favour=1.5, against=0.75))
+        ),
     )
     pose: Schedule = Schedule(epochs=14, learning_rate=3e-3, batch_size=24, weight_decay=0.1, clip=5)
     labels: Schedule = Schedule(epochs=28, learning_rate=3e-3)
@@ -81,6 +85,10 @@ class DefaultRecipe(Settings):
     """The same, joined by the model-labelled `pose_photos`."""
     hake_passes: float = Field(0.15, gt=0)
     """The share of `hake` in each epoch."""
+    final_side: int = Field(900, ge=128, le=2000)
+    """The finished model's `image_side`. Small objects need it; the trained layers read shares of the photo."""
+    final_scoring: ScoringConfig = ScoringConfig(object_power=0.5, nms_overlap=0.8, soft_overlap=0.4, rivalry=0.5)
+    """The finished model's. It trusts weak detections less than training does, where they are simulated."""
     without_verbs: tuple[str, ...] = ()
     """Verbs to keep from the model, for testing how well fine-tuning learns new ones."""
 
@@ -112,6 +120,8 @@ class DefaultRecipe(Settings):
             job, network, vcoco, hake, detected, PoseNoise(pose["estimated"].numpy(), pose["labelled"].numpy())
         )
 
+        frozen = config.frozen.model_copy(update={"image_side": self.final_side})
+        network.config = config = config.model_copy(update={"frozen": frozen, "scoring": self.final_scoring})
         table = VerbTable(config, vocabulary_of(config, "vcoco"))
         scored = evaluate(seen, to_results([judge(network, sample) for sample in held_out], table, config), "sample")
         log.info("Sample mAP on the held-out photos, before SigLIP: %.1f", scored.headline)
