@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -67,3 +69,11 @@ def test_the_fast_settings_leave_the_model_as_it_was():
     model = Model.load(SHIPPED)
     side = model.network.config.frozen.image_side
     assert faster(model).network.config.frozen.image_side < side == model.network.config.frozen.image_side
+
+
+def test_siglip_is_spent_only_on_photos_with_people(detector, portrait, monkeypatch):
+    monkeypatch.setattr(detector.frozen, "siglip", Mock(wraps=detector.frozen.siglip))
+    assert detector.predict(np.zeros((48, 64, 3), np.uint8)).interactions == []
+    detector.frozen.siglip.assert_not_called()
+    detector.predict(portrait)
+    detector.frozen.siglip.assert_called_once()

@@ -23,8 +23,9 @@ from prtt.inference.questions import Options, Question, Questions
 from prtt.inference.verb_table import vocabulary_names
 from prtt.media.images import ImageSource
 from prtt.model.folder import SHIPPED, Model
+from prtt.model.siglip import PATCH
 
-_FAST_SIDE = 0.8  # of the model's own
+_FAST_SIDE = 0.7  # of the model's own
 _GPU_BATCH = 16
 
 
@@ -83,6 +84,11 @@ class Detector:
     def warm_up(self) -> None:
         """Download, compile and load now what the first photo would otherwise wait for."""
         self.predict(torch.zeros(48, 64, 3, dtype=torch.uint8).numpy())
+        if self.config.appearance is not None and self._questions.ask().pipeline.looks:  # a blank photo gets no view
+            side = self.config.appearance.side
+            with self._lock, torch.no_grad():
+                view = torch.zeros(1, 3, side, side, device=self.device)
+                self.frozen.siglip(view, view.new_zeros(1, 1, (side // PATCH) ** 2))
 
     def predict(self, source: ImageSource, **options: Unpack[Options]) -> Result:
         """The interactions in one photo, best first: a path, a PIL image, an RGB array or a binary file.

@@ -13,6 +13,7 @@ from prtt.inference.verb_table import VerbTable
 from prtt.inference.views import Views, choose_views, describe, strengths
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs
+from prtt.model.siglip import EMBEDDING
 
 
 class Frozen(Protocol):
@@ -67,7 +68,9 @@ class Pipeline(nn.Module):
         assert config is not None
         views = choose_views(pairs, strengths(pairs, scores, len(self.config.objects)), sizes, config)
         if self._trims(pixels):
-            count = max(1, int(views.members.any(-1).sum(1).max()))
+            count = int(views.members.any(-1).sum(1).max())
+            if not count:  # nobody is in the photo
+                return scores.new_zeros(*scores.shape[:2], EMBEDDING)
             views = Views(*(field[:, :count] for field in views))
         return describe(self.frozen.siglip, pixels, sizes, pairs, views, config.side)
 
