@@ -46,7 +46,8 @@ HICO_EQUIVALENT = {
 _SYNONYMS = {"straddle", "wield", "sip", "inspect", "carry", NO_INTERACTION}
 _RIDING = ("ride", "drive", "row", "sail", "race", "jump", "flip", "grind")
 _SAID_BY = {
-    "sit_on": (*_RIDING, "lie_on"),
+    "sit_on": (*_RIDING, "lie_on", "repair", "wash"),
+    "carry": ("brush_with", "cut_with", "drink_with", "eat", "hug", "read", "swing", "talk_on", "text_on", "throw"),
     "stand_on": _RIDING,
     "wear": (*_RIDING, "carry"),
     "ride": ("drive", "row", "sail"),
@@ -61,7 +62,14 @@ _SAID_BY = {
     "lift": ("eat",),
 }
 _LOOKING = ("look", "watch")
-_WITHOUT_OBJECT = ("stand", "walk", "run", "smile", "sit_instr", "lay_instr", "jump_instr")
+# Without `smile`, which neither boxes nor keypoints show.
+_WITHOUT_OBJECT = ("stand", "walk", "run", "sit_instr", "lay_instr", "jump_instr")
+_EXCLUSIVE = (
+    ("stand", "walk", "run", "sit_on", "lie_on", "jump"),
+    ("throw", "catch", "block"),
+    ("ride", "walk", "push", "repair", "wash"),
+    ("talk_on", "text_on"),
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,10 @@ class Vocabulary:
     """For each verb and object that may be reported, the network's verbs whose scores are averaged."""
     said_by: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """A verb is left out for a pair when one of these already says it: who rides a horse also sits on it."""
+    exclusive: tuple[tuple[str, ...], ...] = ()
+    """Of each of these groups, a pair gets only its best verb."""
+    objects_first: bool = False
+    """Whether verbs without an object are left out of a photo that has one with an object, which spares bystanders."""
     rivals: frozenset[str] = frozenset()
     """Verbs that are scored, so that typed verbs have something to be compared with, but not reported."""
 
@@ -104,12 +116,9 @@ def everyday() -> Vocabulary:
         if source in _WITHOUT_OBJECT if name is None else source != "point_instr":
             entries[verb, name] = (*entries.get((verb, name), ()), source)
     verbs = dict.fromkeys(verb for verb, _ in entries)
-    said_by = _SAID_BY | {
-        "hold": tuple(verb for verb in verbs if verb not in ("hold", "stand_under", *_LOOKING)),
-        "stand": ("walk", "run", "sit_on", "lie_on", "jump"),
-    }
+    said_by = _SAID_BY | {"hold": tuple(verb for verb in verbs if verb not in ("hold", "stand_under", *_LOOKING))}
     said_by |= {looking: tuple(verb for verb in verbs if verb not in _LOOKING) for looking in _LOOKING}
-    return Vocabulary("everyday", entries, said_by)
+    return Vocabulary("everyday", entries, said_by, _EXCLUSIVE, objects_first=True)
 
 
 BUILT_IN = {"everyday": everyday, "vcoco": vcoco, "hico": hico}

@@ -43,8 +43,8 @@ class Question:
         scores = findings.scores * self.wanted[findings.object_classes]
         # A verb stands in for another only if it is shown, and sure enough to be shown by default.
         sure = scores >= self.thresholds.clamp_min(self.pipeline.config.scoring.threshold)
-        said = sure.float() @ self.pipeline.table.says > 0
-        return findings._replace(scores=scores * (scores >= self.thresholds) * ~said)
+        needless = self.pipeline.table.needless(scores, sure, findings.object_classes)
+        return findings._replace(scores=scores * (scores >= self.thresholds) * ~needless)
 
 
 class Questions:

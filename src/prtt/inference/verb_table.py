@@ -41,6 +41,7 @@ class VerbTable(nn.Module):
     unknown: Tensor  # [objects + 1, verbs]: true for the latter
     reported: Tensor  # [verbs]
     says: Tensor  # [verbs, verbs]: 1 where the row's verb makes the column's redundant
+    groups: Tensor  # [groups, verbs]: true for verbs that exclude each other
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -57,6 +58,8 @@ class VerbTable(nn.Module):
         self.register_buffer("reported", torch.tensor([verb not in vocabulary.rivals for verb in self.verbs]))
         says = [[verb in vocabulary.said_by.get(other, ()) for other in self.verbs] for verb in self.verbs]
         self.register_buffer("says", torch.tensor(says).float())
+        groups = [[verb in group for verb in self.verbs] for group in vocabulary.exclusive or [()]]
+        self.register_buffer("groups", torch.tensor(groups))
 
     def forward(self, scores: Tensor, object_classes: Tensor) -> Tensor:
         """Scores [B, Q, verbs], zero where the verb does not go with the object, from the network's scores."""
@@ -64,3 +67,13 @@ class VerbTable(nn.Module):
         known = (scores.gather(-1, sources.flatten(2)).reshape(sources.shape) * self.shares[object_classes]).sum(-1)
         # Geometry can only say that the pair does something. Whether it is a typed verb is for SigLIP to say.
         return known + self.unknown[object_classes] * _UNKNOWN_VERB_SHARE * known.amax(-1, keepdim=True)
+
+    def needless(self, scores: Tensor, sure: Tensor, object_classes: Tensor) -> Tensor:
+        """Which of `scores` [B, Q, verbs] add nothing to, or contradict, those that are `sure` to be shown."""
+        best = ((scores * sure)[:, :, None] * self.groups).amax(-1, keepdim=True)
+        beaten = (best * self.groups).amax(-2) > scores
+        needless = beaten | ((sure & ~beaten).float() @ self.says > 0)
+        if not self.vocabulary.objects_first:
+            return needless
+        alone = (object_classes == len(self.objects) - 1)[..., None]
+        return needless | (alone & (sure & ~alone).flatten(1).any(1)[:, None, None])

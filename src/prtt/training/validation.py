@@ -60,11 +60,11 @@ def to_results(judged: Sequence[Judged], table: VerbTable, config: ModelConfig) 
 
 
 def best_threshold(scores: np.ndarray, hits: np.ndarray, positives: int) -> float:
-    """The middle of the thresholds whose F1 is within 2% of the best: on few photos, the best itself is luck."""
+    """The middle of the thresholds whose F1 is within 2% of the best, to 0.05: on few photos, more is luck."""
     candidates = np.arange(0.05, 0.91, 0.01)
     kept = scores >= candidates[:, None]
     f1 = 2 * (kept & hits).sum(1) / (kept.sum(1) + positives)
-    return round(float(np.median(candidates[f1 >= 0.98 * f1.max()])), 2)
+    return round(20 * float(np.median(candidates[f1 >= 0.98 * f1.max()]))) / 20
 
 
 def choose_thresholds(outcomes: Outcomes, min_labels: int = 20) -> tuple[float, dict[str, float]]:

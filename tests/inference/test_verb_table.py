@@ -1,0 +1,38 @@
+import torch
+
+from prtt.core.classes import OBJECTS
+from prtt.core.vocabulary import SHIPPED_VERBS
+from prtt.inference.verb_table import VerbTable, vocabulary_of
+from prtt.model.config import ModelConfig
+
+CONFIG = ModelConfig(objects=OBJECTS, verbs=SHIPPED_VERBS)
+
+
+def shown(*pairs, vocabulary="everyday"):
+    """The verbs that stay for each pair, given as its object and its scores."""
+    table = VerbTable(CONFIG, vocabulary_of(CONFIG, vocabulary))
+    scores = torch.tensor([[[its.get(verb, 0.0) for verb in table.verbs] for _, its in pairs]])
+    classes = torch.tensor([[table.objects.index(name) for name, _ in pairs]])
+    kept = (scores > 0) & ~table.needless(scores, scores >= 0.3, classes)
+    return [{table.verbs[column] for column in row.nonzero()[:, 0]} for row in kept[0]]
+
+
+def test_a_verb_that_another_says_is_left_out_unless_that_one_is_unsure():
+    assert shown(("horse", {"ride": 0.4, "sit_on": 0.9, "hold": 0.8})) == [{"ride"}]
+    assert shown(("horse", {"ride": 0.1, "sit_on": 0.9})) == [{"ride", "sit_on"}]
+
+
+def test_of_verbs_that_exclude_each_other_each_pair_keeps_its_best():
+    found = shown(("frisbee", {"throw": 0.6, "catch": 0.5}), ("frisbee", {"throw": 0.4, "catch": 0.5}))
+    assert found == [{"throw"}, {"catch"}]
+
+
+def test_a_bystander_is_described_only_if_nothing_else_happens():
+    bystander = (None, {"stand": 0.9})
+    assert shown(("cup", {"hold": 0.5}), bystander) == [{"hold"}, set()]
+    assert shown(("cup", {"hold": 0.1}), bystander) == [{"hold"}, {"stand"}]
+
+
+def test_a_benchmark_vocabulary_keeps_everything():
+    pairs = ("horse", {"ride_instr": 0.9, "sit_instr": 0.8}), (None, {"stand": 0.9, "walk": 0.5})
+    assert shown(*pairs, vocabulary="vcoco") == [set(its) for _, its in pairs]
