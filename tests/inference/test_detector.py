@@ -124,8 +124,9 @@ def test_a_mirror_swaps_left_and_right(detector, data):
         return None
 
     swapped = []
-    for path in sorted((data / "actions/images").glob("phoning*"))[:12]:
-        image = Image.open(path)
+    dataset = read_dataset(data / "vcoco/val.json")
+    for photo in [x for x in dataset.photos if any(label.verb == "hit_instr" for label in x.labels)][:12]:
+        image = Image.open(dataset.path_of(photo))
         if (plain := hands(image)) and (mirrored := hands(ImageOps.mirror(image))):
             same_place = abs(image.width - mirrored.point[0] - plain.point[0]) < 0.1 * image.width
             swapped.append(same_place and plain.part != mirrored.part)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
-PERSON, TIE = np.array([0, 20, 512, 600]), np.array([240, 375, 300, 460])
+PERSON, TIE = np.array([0, 20, 512, 600]), np.array([224, 413, 297, 532])
 FACE = [(265, 220), (305, 190), (225, 190), (350, 215), (178, 215), (450, 440), (90, 440)]
 
 

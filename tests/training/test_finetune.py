@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from typer.testing import CliRunner
 
@@ -19,7 +21,7 @@ def test_new_verbs_and_a_new_object_are_learned_from_a_csv(portrait, tmp_path):
     """The two verbs differ only in how the photo looks, and no class is called "cravat"."""
     labels = write_portraits(tmp_path / "own", portrait, 16, ("flaunt", "recall"), "cravat")
     CliRunner().invoke(app, ["data", "convert", str(labels), str(csv := labels.with_suffix(".csv"))])
-    assert train(csv, tmp_path / "model", "--max-steps", "150", "--set", "val_share=0.25").exit_code == 0
+    assert train(csv, tmp_path / "model", "--max-steps", "80", "--set", "val_share=0.25").exit_code == 0
     assert not (tmp_path / "model/work").exists()
 
     detector = Detector.from_pretrained(tmp_path / "model")
@@ -45,6 +47,16 @@ def test_a_missing_photo_stops_the_run_before_any_work(portrait, tmp_path):
     with pytest.raises(PrttError, match=r"2\.jpg"):
         train(labels, tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+def test_boxes_that_miss_their_objects_stop_the_run(portrait, tmp_path):
+    labels = write_portraits(tmp_path, portrait, 4)
+    content = json.loads(labels.read_text())
+    for annotation in content["annotations"][1::2]:
+        annotation["bbox"][:2] = 5, 5
+    labels.write_text(json.dumps(content))
+    with pytest.raises(PrttError, match="finds only 0% of the labelled pairs"):
+        train(labels, tmp_path / "model")
 
 
 def test_one_photo_is_too_few(portrait, tmp_path):

@@ -12,8 +12,8 @@ from prtt.core.interactions import Interaction, PartState
 from prtt.model.network import Verdict
 from prtt.model.pairs import Pairs
 
-_ACTIVE = 0.5
-_LOCATED = 0.2
+_ACTIVE, _EITHER, _LOCATED = 0.5, 0.7, 0.15
+_MIRRORS = [part.mirror for part in PARTS]
 
 
 class Findings(NamedTuple):
@@ -71,7 +71,10 @@ def to_interactions(
 
 def _active_parts(points: np.ndarray, weights: np.ndarray, states: np.ndarray) -> tuple[PartState, ...]:
     """A part that is hidden or out of the frame has no place to point at, and is left out."""
-    active = np.flatnonzero((weights >= _ACTIVE) & (points[:, 2] >= _LOCATED))
+    # When left and right are hard to tell, neither is likely though one surely acts: the likelier is named.
+    other = weights[_MIRRORS]
+    likely = (weights >= _ACTIVE) | ((weights > other) & (weights + other >= _EITHER))
+    active = np.flatnonzero(likely & (points[:, 2] >= _LOCATED))
     return tuple(
         PartState(PARTS[n].name, PART_STATES[n][states[n]], float(weights[n]), tuple(points[n, :2].tolist()))
         for n in active[np.argsort(-weights[active], kind="stable")]

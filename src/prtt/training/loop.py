@@ -92,10 +92,10 @@ def _validate(objective: nn.Module, validation: Validation, state: Checkpoint) -
     objective.eval()
     with torch.no_grad():
         score = validation.score()
-    state.stale += 1
-    if score > state.best_score:
+    state.stale = 0 if score > state.best_score else state.stale + 1
+    if score >= state.best_score:  # a few photos soon score 100, and the later weights are then the surer
         state.best = {name: value.to("cpu", copy=True) for name, value in objective.state_dict().items()}
-        state.best_score, state.stale = score, 0
+        state.best_score = score
     return score
 
 

@@ -14,7 +14,7 @@ from prtt.core.boxes import iou_matrix
 from prtt.model.detections import PERSON_CLASS
 from prtt.model.encoder import Maps
 from prtt.model.network import Prtt
-from prtt.training.examples import Example, mirror_boxes, mirror_keypoints
+from prtt.training.examples import NO_OBJECT, Example, mirror_boxes, mirror_keypoints
 from prtt.training.feature_cache import FeatureCache
 from prtt.training.job import Job, with_progress
 
@@ -73,6 +73,12 @@ def _sight(network: Prtt, cache: FeatureCache, example: Example) -> dict[str, Te
         keypoints[people] = network.pose(maps, found.boxes[:, people], extent)[0]
     stored = {name: field[0] for name, field in found._asdict().items()}
     return stored | {"keypoints": keypoints, "projected": maps.projected.half(), "memory": maps.memory.half()}
+
+
+def share_found(samples: Sequence[Sample]) -> float:
+    """Of the labelled pairs, those whose person and object are both detected. No verb can be right for the others."""
+    found = [np.isin(x.pairs, [NO_OBJECT, *match(x, sighting)[0]]).all(1) for x, sighting in samples]
+    return float(np.concatenate(found).mean())
 
 
 def match(example: Example, sighting: Sighting) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from prtt.core.errors import PrttError
 from prtt.evaluation import Evaluation, evaluate
 from prtt.inference.detector import choose_device
 from prtt.inference.frozen import FrozenNetworks
@@ -26,7 +27,7 @@ from prtt.training.mixture import Mixture, Source
 from prtt.training.new_objects import HeadsObjective, look_alikes, match_queries, train_heads
 from prtt.training.pair_objective import LabelSet, PairObjective
 from prtt.training.probe import embed, fit_probe, with_probe
-from prtt.training.sightings import Sample, sight_all
+from prtt.training.sightings import Sample, share_found, sight_all
 from prtt.training.transfer import config_for, transferred
 from prtt.training.validation import Judged, choose_thresholds, judge, to_results
 
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _MAX_HEAD_PHOTOS = 600  # their features take 6 MB each on disk until the run ends
 _MIN_BATCHES = 16  # in an epoch: a small dataset is passed over several times
+_MIN_FOUND = 0.05
 Scorer = Callable[[Sequence[Judged]], Evaluation]
 
 
@@ -49,7 +51,7 @@ class FinetuneRecipe(Settings):
     heads: Schedule = Schedule(epochs=15, learning_rate=1e-3, batch_size=8, weight_decay=0)
     """For DETR's heads, when the data has objects that the base lacks."""
     probe_penalties: tuple[PositiveFloat, ...] = (0.3, 0.1, 0.03, 0.01)
-    """Tried in turn for the SigLIP probe, which is kept only if validation gains. Empty leaves it out."""
+    """Tried in turn for the SigLIP probe, which is dropped if validation loses. Empty leaves it out."""
 
     def run(self, job: Job) -> Model:
         base = Model.load(self.base or SHIPPED)
@@ -66,6 +68,13 @@ class FinetuneRecipe(Settings):
 
         cache = FeatureCache(job.work / "features", frozen, store=False)
         samples, val_samples = (sight_all(network, cache, side, job) for side in (examples, held_out))
+        found = share_found(samples)
+        log.info("The detector finds the person and the object of %.0f%% of the labelled pairs", 100 * found)
+        if found < _MIN_FOUND and job.max_steps is None:
+            raise PrttError(
+                f"{job.data}: the detector finds only {found:.0%} of the labelled pairs, too few to learn from: "
+                "look at the boxes with `prtt data stats --sheet`, or train the whole network with a paper recipe"
+            )
         table = VerbTable(config, vocabulary_of(config))
 
         def score(judged: Sequence[Judged]) -> Evaluation:
@@ -161,6 +170,6 @@ class FinetuneRecipe(Settings):
                 scored.headline,
                 best.headline,
             )
-            if scored.headline > best.headline:
+            if scored.headline >= best.headline:
                 best, network.probe = scored, probe
         return best
