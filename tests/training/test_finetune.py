@@ -25,7 +25,8 @@ def test_new_verbs_and_a_new_object_are_learned_from_a_csv(portrait, tmp_path):
     assert not (tmp_path / "model/work").exists()
 
     detector = Detector.from_pretrained(tmp_path / "model")
-    best = [detector.predict(photo, threshold=0).interactions[0] for photo in (portrait, portrait.convert("L"))]
+    unseen = write_portraits(tmp_path / "more", portrait, 18).parent / "images"
+    best = [detector.predict(unseen / name).interactions[0] for name in ("16.jpg", "17.jpg")]
     assert [(one.verb, one.object) for one in best] == [("flaunt", "cravat"), ("recall", "cravat")]
     with pytest.raises(PrttError, match="already holds a model"):
         train(csv, tmp_path / "model")
