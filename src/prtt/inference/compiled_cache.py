@@ -40,11 +40,20 @@ def cached(key: str, make: Callable[[], bytes]) -> np.ndarray:
             with atomic_path(folder / _BLOB) as temporary, temporary.open("wb") as file:
                 file.writelines([made, _checksum(np.frombuffer(made, np.uint8))])
         _prune(folder.parent)
+        if (stored := _read(folder)) is not None:
+            return stored
     except (OSError, PrttError) as error:
         if made is None and isinstance(error, PrttError):  # from `make`
             raise
         log.warning("warning: cannot write to %s, so every run compiles anew; set PRTT_CACHE", cache_dir())
     return np.frombuffer(bytearray(make() if made is None else made), np.uint8)
+
+
+def has_entries(prefix: str) -> bool:
+    try:
+        return any((cache_dir() / "compiled").glob(f"{prefix}*/{_BLOB}"))
+    except OSError:
+        return False
 
 
 def _read(folder: Path) -> np.ndarray | None:

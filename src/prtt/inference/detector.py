@@ -23,7 +23,6 @@ from prtt.inference.questions import Options, Question, Questions
 from prtt.inference.verb_table import vocabulary_names
 from prtt.media.images import ImageSource
 from prtt.model.folder import SHIPPED, Model
-from prtt.model.siglip import PATCH
 
 _FAST_SIDE = 0.7  # of the model's own
 _GPU_BATCH = 16
@@ -85,10 +84,7 @@ class Detector:
         """Download, compile and load now what the first photo would otherwise wait for."""
         self.predict(torch.zeros(48, 64, 3, dtype=torch.uint8).numpy())
         if self.config.appearance is not None and self._questions.ask().pipeline.looks:  # a blank photo gets no view
-            side = self.config.appearance.side
-            with self._lock, torch.no_grad():
-                view = torch.zeros(1, 3, side, side, device=self.device)
-                self.frozen.siglip(view, view.new_zeros(1, 1, (side // PATCH) ** 2))
+            self.frozen.load_siglip(self.config.appearance.side)
 
     def predict(self, source: ImageSource, **options: Unpack[Options]) -> Result:
         """The interactions in one photo, best first: a path, a PIL image, an RGB array or a binary file.
@@ -144,6 +140,8 @@ class Detector:
 
     def _answer(self, photos: Sequence[_Photo], question: Question) -> list[Result]:
         with self._lock, torch.no_grad():
+            if self.config.appearance is not None and question.pipeline.looks:
+                self.frozen.load_siglip_ahead(self.config.appearance.side)
             pixels = torch.stack([photo.pixels for photo in photos]).to(self.device)
             sizes = torch.tensor([photo.size for photo in photos], dtype=torch.float32, device=self.device)
             if self._graphs is None or question.attention:

@@ -3,7 +3,9 @@
 import hashlib
 import inspect
 import math
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,6 +16,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from prtt.inference import openvino_runtime, quantisation
+from prtt.inference.compiled_cache import has_entries
 from prtt.inference.half_precision import HalfPrecision
 from prtt.inference.openvino_runtime import Compiled
 from prtt.inference.quantisation import Ranges, measure_ranges, quantise
@@ -23,7 +26,7 @@ from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, substate
 from prtt.model.hub import fetch
 from prtt.model.learned_queries import fitted_size
-from prtt.model.siglip import Siglip
+from prtt.model.siglip import PATCH, Siglip
 
 Runner = Callable[..., tuple[Tensor, ...]]
 
@@ -95,7 +98,8 @@ class FrozenNetworks:
         self.config, self.device, self._trained, self._test_size = config, device, trained, test_size
         self._ranges, self._digest, self._exact = ranges, digest, exact
         self._compiles = device.type == "cpu" and not exact and bool(ranges or digest)
-        self._siglips: dict[tuple[int, ...], Runner] = {}
+        self._siglips: dict[int, Runner] = {}
+        self._loading = threading.Lock()
 
     def read(self, source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
         """DETR's input [3, H, W] for a photo, and the width and height of the upright original."""
@@ -122,17 +126,31 @@ class FrozenNetworks:
         return self._compiled("detr", origin, load, (torch.zeros(1, 3, 96, 128, dtype=torch.uint8),), [[1, 3, -1, -1]])
 
     def siglip(self, views: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
-        """See `Siglip.forward`. Clone what must outlive the next call."""
-        size = tuple(views.shape[2:]) if self._compiles else ()  # a fixed size runs a tenth faster
-        if size not in self._siglips:
-            load = partial(Siglip.from_pretrained, self.config.siglip)
-            if self._compiles:
-                examples = torch.zeros(1, 3, *size), torch.zeros(1, 3, bias.shape[2])
-                shapes = [[1, 3, *size], [1, -1, bias.shape[2]]]
-                self._siglips[size] = self._compiled("siglip", _stamp(self.config.siglip), load, examples, shapes)
-            else:
-                self._siglips[size] = self._in_torch(load())
-        return self._siglips[size](views, bias)
+        """See `Siglip.forward`; the views are square. Clone what must outlive the next call."""
+        return self.load_siglip(views.shape[-1])(views, bias)
+
+    def load_siglip(self, side: int) -> Runner:
+        side = side if self._compiles else 0  # compiled for one size, it runs a tenth faster
+        with self._loading:
+            if side not in self._siglips:
+                load = partial(Siglip.from_pretrained, self.config.siglip)
+                if self._compiles:
+                    examples = torch.zeros(1, 3, side, side), torch.zeros(1, 3, (side // PATCH) ** 2)
+                    shapes = [[1, 3, side, side], [1, -1, (side // PATCH) ** 2]]
+                    self._siglips[side] = self._compiled("siglip", _stamp(self.config.siglip), load, examples, shapes)
+                else:
+                    self._siglips[side] = self._in_torch(load())
+            return self._siglips[side]
+
+    def load_siglip_ahead(self, side: int) -> None:
+        """While DETR loads, which leaves cores idle. Not on a first run, whose download must stay interruptible."""
+
+        def load() -> None:
+            with suppress(Exception):  # it is raised again when SigLIP is needed
+                self.load_siglip(side)
+
+        if self._compiles and "detr" not in vars(self) and has_entries("siglip"):
+            threading.Thread(target=load, name="prtt-load").start()
 
     def _in_torch(self, network: nn.Module) -> Runner:
         return (HalfPrecision(network) if self.device.type == "cuda" and not self._exact else network).to(self.device)

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -15,6 +16,8 @@ from torch import Tensor, nn
 from prtt.inference.compiled_cache import cached
 
 log = logging.getLogger(__name__)
+
+_COMPILING = threading.Lock()  # two at once would double the peak of memory
 
 
 def import_openvino() -> ModuleType:
@@ -57,8 +60,9 @@ class Compiled:
         }
 
         def compile_anew() -> bytes:
-            log.info("Compiling %s for this processor (once)", name)
-            return core.compile_model(_convert(build(), examples, shapes), "CPU", options).export_model().getvalue()
+            with _COMPILING:
+                log.info("Compiling %s for this processor (once)", name)
+                return core.compile_model(_convert(build(), examples, shapes), "CPU", options).export_model().getvalue()
 
         # Virtual machines give unlike processors one name, and a home folder may be shared between them.
         processor = [core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]

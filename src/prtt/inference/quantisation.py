@@ -60,6 +60,10 @@ def quantise(network: nn.Module, ranges: Ranges) -> None:
         network.set_submodule(name, rounded)
 
 
+def _peaks(weight: Tensor, dims: tuple[int, ...]) -> Tensor:
+    return torch.maximum(weight.amax(dims), -weight.amin(dims))
+
+
 class _Round(nn.Module):
     def __init__(self, measured: Tensor) -> None:
         super().__init__()
@@ -80,24 +84,27 @@ class _IntegerLayer(nn.Module):
     def __init__(self, layer: nn.Conv2d | nn.Linear, measured: Tensor, name: str) -> None:
         super().__init__()
         self.window: tuple[Any, Any] | None = (layer.stride, layer.padding) if isinstance(layer, nn.Conv2d) else None
-        weight = layer.weight if self.window else layer.weight[..., None, None]
+        # One copy, changed in place: temporaries of this size would leave half a gigabyte of holes in the heap.
+        weight = (layer.weight if self.window else layer.weight[..., None, None]).detach().clone()
         # Between the two layers of a feed-forward network, the wide tensor stays a map and is not reordered.
         self.takes_map = bool(self.window) or name.endswith(".fc2")
         self.gives_map = bool(self.window) or name.endswith(".fc1")
         self.gain = None
         if "resnet" not in name and not _READS_BLOCK.match(name):
             # SmoothQuant: a transformer's few huge channels are scaled down, and their weights up.
-            gain = (weight.abs().amax((0, 2, 3)).clamp_min(1e-3) / measured.abs().amax(0).clamp_min(1e-3)).sqrt()
+            gain = (_peaks(weight, (0, 2, 3)).clamp_min(1e-3) / measured.abs().amax(0).clamp_min(1e-3)).sqrt()
             self.gain = gain[:, None, None] if self.takes_map else gain
-            weight, measured = weight / gain[:, None, None], measured * gain
+            weight, measured = weight.div_(gain[:, None, None]), measured * gain
         self.round = None if _READS_BLOCK.match(name) else _Round(measured)
         # Without VNNI, pairs of products are added in 16 bits, which inputs centred mid-range would saturate.
         limit = 63 if self.round is not None and self.round.zero > 64 else 127
-        self.step = weight.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-12) / limit
-        self.integers = (weight / self.step).round().to(torch.int8)
+        self.step = _peaks(weight, (1, 2, 3)).clamp_min(1e-12)[:, None, None, None] / limit
         # The bias takes back what rounding the weights adds to the average output.
-        error = (self.integers * self.step - weight).sum((2, 3))
-        self.bias = (0 if layer.bias is None else layer.bias) - error @ measured[2]
+        average = measured[2, :, None].expand(-1, weight[0, 0].numel()).flatten()
+        exact = weight.flatten(1) @ average
+        self.integers = weight.div_(self.step).round_().to(torch.int8)
+        error = weight.mul_(self.step).flatten(1) @ average - exact
+        self.bias = (0 if layer.bias is None else layer.bias.detach()) - error
 
     def forward(self, x: Tensor) -> Tensor:
         x = x if self.gain is None else x * self.gain
