@@ -45,9 +45,13 @@ HICO_EQUIVALENT = {
 # the labels give to anything held.
 _SYNONYMS = {"straddle", "wield", "sip", "inspect", "carry", NO_INTERACTION}
 _RIDING = ("ride", "drive", "row", "sail", "race", "jump", "flip", "grind")
+_PLAYING = ("swing", "throw", "catch", "kick", "dribble")
 _SAID_BY = {
     "sit_on": (*_RIDING, "lie_on", "repair", "wash"),
-    "carry": ("brush_with", "cut_with", "drink_with", "eat", "hug", "read", "swing", "talk_on", "text_on", "throw"),
+    "carry": (*_PLAYING, "brush_with", "cut_with", "drink_with", "eat", "hug", "read", "talk_on", "text_on"),
+    "dribble": ("kick",),
+    "flip": ("jump",),
+    "pour": ("fill",),
     "stand_on": _RIDING,
     "wear": (*_RIDING, "carry"),
     "ride": ("drive", "row", "sail"),
