@@ -131,3 +131,24 @@ def test_a_mirror_swaps_left_and_right(detector, data):
             same_place = abs(image.width - mirrored.point[0] - plain.point[0]) < 0.1 * image.width
             swapped.append(same_place and plain.part != mirrored.part)
     assert len(swapped) >= 4 and np.mean(swapped) >= 0.75
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "turn"),
+    [
+        ("a.jpg", "CMYK", None),
+        ("a.webp", "RGBA", None),
+        ("a.avif", "RGB", None),
+        ("a.png", "P", None),
+        ("a.bmp", "L", None),
+        ("a.tiff", "RGB", (Image.Transpose.ROTATE_90, 6)),
+        ("a.jpg", "RGB", (Image.Transpose.TRANSVERSE, 7)),
+    ],
+)
+def test_how_a_photo_is_stored_does_not_change_what_is_found(detector, portrait, tmp_path, name, mode, turn):
+    image, exif = portrait.convert(mode), Image.Exif()
+    if turn:
+        image, exif[0x0112] = image.transpose(turn[0]), turn[1]
+    image.save(tmp_path / name, exif=exif)
+    (found,), (expected,) = (detector.predict(source).interactions for source in (tmp_path / name, portrait))
+    assert found.phrase == expected.phrase and found.object_box == pytest.approx(expected.object_box, abs=12)
