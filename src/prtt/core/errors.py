@@ -1,5 +1,6 @@
 """The error a user can act on."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,5 +16,5 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise PrttError(
-            f'{feature} needs the package {error.name}: run pip install ".[{extra}]" in the PRTT checkout'
+            f'{feature} needs the package {error.name}: run {sys.executable} -m pip install "prtt-hoi[{extra}]"'
         ) from error
