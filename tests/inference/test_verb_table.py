@@ -8,12 +8,13 @@ from prtt.model.config import ModelConfig
 CONFIG = ModelConfig(objects=OBJECTS, verbs=SHIPPED_VERBS)
 
 
-def shown(*pairs, vocabulary="everyday"):
+def shown(*pairs, vocabulary="everyday", apart=10):
     """The verbs that stay for each pair, given as its object and its scores."""
     table = VerbTable(CONFIG, vocabulary_of(CONFIG, vocabulary))
     scores = torch.tensor([[[its.get(verb, 0.0) for verb in table.verbs] for _, its in pairs]])
     classes = torch.tensor([[table.objects.index(name) for name, _ in pairs]])
-    kept = (scores > 0) & ~table.needless(scores, scores >= 0.3, classes)
+    boxes = torch.tensor([0.0, 0, 5, 5]) + apart * torch.arange(len(pairs))[None, :, None]
+    kept = (scores > 0) & ~table.needless(scores, scores >= 0.3, classes, boxes)
     return [{table.verbs[column] for column in row.nonzero()[:, 0]} for row in kept[0]]
 
 
@@ -25,6 +26,13 @@ def test_a_verb_that_another_says_is_left_out_unless_that_one_is_unsure():
 def test_of_verbs_that_exclude_each_other_each_pair_keeps_its_best():
     found = shown(("frisbee", {"throw": 0.6, "catch": 0.5}), ("frisbee", {"throw": 0.4, "catch": 0.5}))
     assert found == [{"throw"}, {"catch"}]
+
+
+def test_two_people_share_a_horse_but_not_a_phone():
+    assert shown(("horse", {"ride": 0.9}), ("horse", {"ride": 0.5}), apart=0) == [{"ride"}, {"ride"}]
+    phones = ("cell phone", {"talk_on": 0.5}), ("cell phone", {"talk_on": 0.9})
+    assert shown(*phones, apart=0) == [set(), {"talk_on"}]
+    assert shown(*phones) == [{"talk_on"}, {"talk_on"}]
 
 
 def test_a_bystander_is_described_only_if_nothing_else_happens():

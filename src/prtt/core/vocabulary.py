@@ -48,8 +48,9 @@ _RIDING = ("ride", "drive", "row", "sail", "race", "jump", "flip", "grind")
 _PLAYING = ("swing", "throw", "catch", "kick", "dribble")
 _SAID_BY = {
     "sit_on": (*_RIDING, "lie_on", "repair", "wash"),
-    "carry": (*_PLAYING, "brush_with", "cut_with", "drink_with", "eat", "hug", "read", "talk_on", "text_on"),
+    "carry": (*_PLAYING, "brush_with", "cut_with", "drag", "drink_with", "eat", "hug", "read", "talk_on", "text_on"),
     "dribble": ("kick",),
+    "hop_on": _RIDING,
     "flip": ("jump",),
     "pour": ("fill",),
     "stand_on": _RIDING,
@@ -68,6 +69,11 @@ _SAID_BY = {
 _LOOKING = ("look", "watch")
 # Without `smile`, which neither boxes nor keypoints show.
 _WITHOUT_OBJECT = ("stand", "walk", "run", "sit_instr", "lay_instr", "jump_instr")
+_PERSONAL = (
+    *("sports ball", "frisbee", "baseball bat", "baseball glove", "tennis racket", "skateboard", "snowboard", "skis"),
+    *("tie", "backpack", "handbag", "cell phone", "remote", "toothbrush", "scissors", "hair drier"),
+    *("bottle", "cup", "wine glass", "fork", "knife", "spoon"),
+)
 _EXCLUSIVE = (
     ("stand", "walk", "run", "sit_on", "lie_on", "jump"),
     ("throw", "catch", "block"),
@@ -85,6 +91,8 @@ class Vocabulary:
     """A verb is left out for a pair when one of these already says it: who rides a horse also sits on it."""
     exclusive: tuple[tuple[str, ...], ...] = ()
     """Of each of these groups, a pair gets only its best verb."""
+    personal: tuple[str, ...] = ()
+    """Objects that two people do not use in the same way at once: only the likelier person gets the verb."""
     objects_first: bool = False
     """Whether verbs without an object are left out of a photo that has one with an object, which spares bystanders."""
     rivals: frozenset[str] = frozenset()
@@ -122,7 +130,7 @@ def everyday() -> Vocabulary:
     verbs = dict.fromkeys(verb for verb, _ in entries)
     said_by = _SAID_BY | {"hold": tuple(verb for verb in verbs if verb not in ("hold", "stand_under", *_LOOKING))}
     said_by |= {looking: tuple(verb for verb in verbs if verb not in _LOOKING) for looking in _LOOKING}
-    return Vocabulary("everyday", entries, said_by, _EXCLUSIVE, objects_first=True)
+    return Vocabulary("everyday", entries, said_by, _EXCLUSIVE, _PERSONAL, objects_first=True)
 
 
 BUILT_IN = {"everyday": everyday, "vcoco": vcoco, "hico": hico}

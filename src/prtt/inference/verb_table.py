@@ -10,8 +10,10 @@ from prtt.core import vocabulary as vocabularies
 from prtt.core.errors import PrttError
 from prtt.core.vocabulary import Key, Vocabulary
 from prtt.model.config import ModelConfig, OwnVocabulary
+from prtt.model.regions import iou
 
 _UNKNOWN_VERB_SHARE = 0.05
+_SAME_OBJECT = 0.6
 
 
 def vocabulary_names(config: ModelConfig) -> tuple[str, ...]:
@@ -42,6 +44,7 @@ class VerbTable(nn.Module):
     reported: Tensor  # [verbs]
     says: Tensor  # [verbs, verbs]: 1 where the row's verb makes the column's redundant
     groups: Tensor  # [groups, verbs]: true for verbs that exclude each other
+    personal: Tensor  # [objects + 1]
 
     def __init__(self, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -60,6 +63,7 @@ class VerbTable(nn.Module):
         self.register_buffer("says", torch.tensor(says).float())
         groups = [[verb in group for verb in self.verbs] for group in vocabulary.exclusive or [()]]
         self.register_buffer("groups", torch.tensor(groups))
+        self.register_buffer("personal", torch.tensor([name in vocabulary.personal for name in self.objects]))
 
     def forward(self, scores: Tensor, object_classes: Tensor) -> Tensor:
         """Scores [B, Q, verbs], zero where the verb does not go with the object, from the network's scores."""
@@ -68,10 +72,14 @@ class VerbTable(nn.Module):
         # Geometry can only say that the pair does something. Whether it is a typed verb is for SigLIP to say.
         return known + self.unknown[object_classes] * _UNKNOWN_VERB_SHARE * known.amax(-1, keepdim=True)
 
-    def needless(self, scores: Tensor, sure: Tensor, object_classes: Tensor) -> Tensor:
+    def needless(self, scores: Tensor, sure: Tensor, object_classes: Tensor, object_boxes: Tensor) -> Tensor:
         """Which of `scores` [B, Q, verbs] add nothing to, or contradict, those that are `sure` to be shown."""
         best = ((scores * sure)[:, :, None] * self.groups).amax(-1, keepdim=True)
         beaten = (best * self.groups).amax(-2) > scores
+        if self.vocabulary.personal:
+            shared = iou(object_boxes[:, :, None], object_boxes[:, None]) > _SAME_OBJECT
+            shared = shared & self.personal[object_classes][:, None] & self.personal[object_classes][..., None]
+            beaten = beaten | ((shared[..., None] * (scores * sure)[:, None]).amax(2) > scores)
         needless = beaten | ((sure & ~beaten).float() @ self.says > 0)
         if not self.vocabulary.objects_first:
             return needless
