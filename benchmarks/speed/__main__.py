@@ -27,7 +27,8 @@ MEASUREMENTS = {
     "training": training_step.training_step,
     "frames": video.frames,
     "long-clip": video.long_clip,
-    "folder": commands.folder,
+    "folder-rate": commands.folder_rate,
+    "folder-memory": commands.folder_memory,
 }
 
 

@@ -1,15 +1,17 @@
 """`prtt` as a whole process: its start, and a large folder."""
 
-import os
 import subprocess
 import sys
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
+from tempfile import mkdtemp
 
 import baseline
 from setting import Setting
-from timing import PRTT, in_turns, row, seconds, watched
+from timing import PRTT, Run, in_turns, row, seconds, watched
+
+from prtt import Detector
 
 
 def start(setting: Setting) -> None:
@@ -26,18 +28,31 @@ def start(setting: Setting) -> None:
     row("prtt --help", f"{helping:.2f} s")
 
 
-def folder(setting: Setting) -> None:
-    detector, peaks = setting.detector, []
-    detector.warm_up()
-    for count in (setting.folder_size // 10, setting.folder_size):
-        path = setting.scratch / f"{count} photos"
-        path.mkdir()
-        for number, photo in enumerate(islice(cycle(setting.photos), count)):
-            os.symlink(photo.resolve(), path / f"{number:06}{photo.suffix}")  # noqa: PTH211
-        if not peaks:
-            api = seconds(lambda photos: [detector.predict(x) for x in photos], sorted(path.iterdir())) / count
-        run = watched([*PRTT, "predict", *setting.options, "--jsonl", "-", path])
-        assert len(run.lines) == count
-        peaks.append(run.peak)
-        detail = f"of Detector.predict's rate; peak memory {run.peak / 1e6:.0f} MB ({run.peak / peaks[0] - 1:+.1%})"
-        row(f"A folder of {count} photos", f"{api / run.seconds_per_line:.0%}", detail)
+def folder_rate(setting: Setting) -> None:
+    """The command's time runs from its first result to its last, since `start` measures the rest."""
+    path = _folder(setting, 1 + 2 * setting.count)
+    first, *rest = sorted(path.iterdir())
+    detector = Detector.from_pretrained(setting.model, device=setting.device)  # as new to the shapes as the command
+    detector.predict(first)
+    api = seconds(lambda: [detector.predict(photo) for photo in rest]) / len(rest)
+    own = _predict(setting, path).seconds_per_line
+    row("A folder's rate / the API's", f"{api / own:.0%}", f"{1 / own:.1f} photos/s")
+
+
+def folder_memory(setting: Setting) -> None:
+    setting.detector.warm_up()  # or the first run would compile
+    counts = setting.folder_size // 10, setting.folder_size
+    few, many = (_predict(setting, _folder(setting, count)).peak for count in counts)
+    detail = f"{many / few - 1:+.1%} against {counts[0]} photos"
+    row(f"Peak memory, {counts[1]} photos", f"{many / 1e6:.0f} MB", detail)
+
+
+def _folder(setting: Setting, count: int) -> Path:
+    path = Path(mkdtemp(dir=setting.scratch))
+    for number, photo in enumerate(islice(cycle(setting.photos), count)):
+        (path / f"{number:06}{photo.suffix}").symlink_to(photo.resolve())
+    return path
+
+
+def _predict(setting: Setting, folder: Path) -> Run:
+    return watched([*PRTT, "predict", *setting.options, "--jsonl", "-", folder])
