@@ -75,7 +75,7 @@ def to_detections(interactions: Iterable[Interaction]) -> supervision.Detections
     links: list[list[tuple[str, int | None, float]]] = [[] for _ in instances]
     for (person, target), group in pairs.items():
         phrases[rows[person]] += [each.phrase for each in group]
-        links[rows[person]] += [(each.verb, target and rows[target], each.score) for each in group]
+        links[rows[person]] += [(each.verb, None if target is None else rows[target], each.score) for each in group]
     ids = [instance.track_id for instance in instances]
     return supervision.Detections(
         xyxy=np.array([instance.box for instance in instances], np.float32).reshape(-1, 4),

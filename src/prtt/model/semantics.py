@@ -70,7 +70,7 @@ class StateSemantics(nn.Module):
 
     def _table(self, pooled: Tensor) -> Tensor:
         """The projected triple [objects, 76, width] of each state."""
-        rows = []
+        rows: list[Tensor] = []
         for group, shares in enumerate(_SHARES):
             rows += map(F.linear, pooled[:, group].split(shares, 1), self.projection.weight.split(shares, 1))
         return torch.stack(rows, 1)

@@ -79,7 +79,7 @@ class Mixture:
         else:
             example = example.mirrored() if mirror else example
             if source.clutter:
-                example = _cluttered(example, source.clutter[rng.integers(len(source.clutter))])
+                example = _cluttered(example, source.clutter[int(rng.integers(len(source.clutter)))])
             pose = self.pose if example.keypoints[..., 2].any() else None
             sighting = simulate(example, None if rng.random() < _CLEAN else self.detector, pose, rng)
         if rng.random() < _NO_KEYPOINTS:

@@ -38,7 +38,8 @@ def derive_states(examples: Sequence[Example], hake: Sequence[Example], verbs: S
     for example in examples:
         for row, (_, thing) in enumerate(example.pairs):
             if thing != NO_OBJECT:
-                found = [usual_states(column, example.classes[thing]) for column in np.flatnonzero(example.verbs[row])]
+                columns = np.flatnonzero(example.verbs[row]).tolist()
+                found = [usual_states(column, example.classes[thing]) for column in columns]
                 if known := [states for states in found if states is not None]:
                     example.states[row] = np.max(known, 0)
         assign_sides(example)

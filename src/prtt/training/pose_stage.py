@@ -31,7 +31,7 @@ class People(NamedTuple):
     keypoints: Tensor  # [N, 17, 3]: x and y as shares of the window, and 1 where labelled
 
     def rows(self, index: Tensor) -> "People":
-        return People(*([x[index] for x in field] if isinstance(field, list) else field[index] for field in self))
+        return People._make([x[index] for x in field] if isinstance(field, list) else field[index] for field in self)
 
     def levels(self) -> list[Tensor]:
         return [torch.addcmul(low, crop.float(), step) for crop, low, step in zip(*self[:3], strict=True)]
@@ -64,8 +64,8 @@ def gather_people(photos: Sequence[tuple[Photo, Path]], cache: FeatureCache, min
         crops = [crop.contiguous(memory_format=torch.channels_last) for crop in crops]  # a tenth faster to train
         found.append(People(crops, lows, sizes, boxes, sides(boxes) / extent.prod().sqrt(), keypoints))
     columns = zip(*found, strict=True)
-    return People(
-        *(list(map(torch.cat, zip(*c, strict=True))) if isinstance(c[0], list) else torch.cat(c) for c in columns)
+    return People._make(
+        list(map(torch.cat, zip(*c, strict=True))) if isinstance(c[0], list) else torch.cat(c) for c in columns
     )
 
 

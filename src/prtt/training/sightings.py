@@ -34,9 +34,8 @@ class Sighting:
 
     def rows(self, index: np.ndarray) -> "Sighting":
         features = None if self.features is None else self.features[index]
-        return Sighting(
-            *(x[index] for x in (self.boxes, self.classes, self.scores, self.keypoints)), features, self.maps
-        )
+        boxes, classes, scores, keypoints = (x[index] for x in (self.boxes, self.classes, self.scores, self.keypoints))
+        return Sighting(boxes, classes, scores, keypoints, features, self.maps)
 
     def mirrored(self, width: float) -> "Sighting":
         """The maps are flipped in place of a second pass through DETR, which is close enough for augmentation."""

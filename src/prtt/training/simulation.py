@@ -83,7 +83,7 @@ class DetectorNoise:
         if kind not in self._sizes:
             return np.array([[0, 0, 1, 1, kind, 0.9]], np.float32)
         sizes = self._sizes[kind]
-        middle, reach = sizes.searchsorted(size), max(_NEIGHBOURS, len(sizes) // 12)
+        middle, reach = int(sizes.searchsorted(size)), max(_NEIGHBOURS, len(sizes) // 12)
         drawn = rng.integers(max(0, middle - reach), min(len(sizes), middle + reach), 2)
         donors = [self._rows[kind][index] for index in drawn[: 1 + (in_use and rng.random() < _CLEARER)]]
         return max(donors, key=lambda rows: rows[rows[:, 4] == kind, 5].max(initial=0))

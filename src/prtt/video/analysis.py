@@ -72,7 +72,7 @@ class VideoAnalysis:
         if self._annotate and isinstance(self.source, Clip) and self._annotate.resolve() == self.source.path.resolve():
             raise PrttError(f"the annotated video would overwrite {self.source.name}; give it another name")
         self._detector, self._fps, self._smoothing, self._top_k = detector, fps, smoothing, top_k
-        self._options = options | {"threshold": min(self._threshold, _FAINT), "top_k": max(top_k, 100)}
+        self._options: dict[str, Any] = options | {"threshold": min(self._threshold, _FAINT), "top_k": max(top_k, 100)}
         self._tracker = Tracker(min(fps, self.source.rate), self._threshold)
         self._finder = EventFinder()
         self._stopped = self._started = False
