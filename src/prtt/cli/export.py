@@ -6,21 +6,15 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from prtt.cli.predict import words
+from prtt.cli.options import ModelFolder, TypedVerbs, VocabularyName, words
 from prtt.core.errors import PrttError
 
 
 def export(
     out: Annotated[Path, Argument(metavar="FILE", help="The ONNX file to write.", readable=False)] = Path("prtt.onnx"),
-    model: Annotated[
-        Path | None, Option(metavar="DIR", help="A model folder. By default, the shipped model.", readable=False)
-    ] = None,
-    vocabulary: Annotated[
-        str | None, Option(metavar="NAME", help="everyday, vcoco or hico. By default, the model's own.")
-    ] = None,
-    verbs: Annotated[
-        list[str] | None, Option(metavar="A,B", help='Look for your own verbs or phrases, such as "wash,repair".')
-    ] = None,
+    model: ModelFolder = None,
+    vocabulary: VocabularyName = None,
+    verbs: TypedVerbs = None,
     threshold: Annotated[
         float | None, Option(metavar="T", min=0, max=1, help="Lower scores become 0. By default, the model's.")
     ] = None,

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from prtt.core.errors import PrttError
+from prtt.cli.options import ModelFolder, TypedVerbs, VocabularyName, words
 
 
 def predict(
@@ -17,15 +17,9 @@ def predict(
         list[str] | None,
         Argument(metavar="SOURCE", help="Photos, videos, folders of them, or camera:0. By default, a sample photo."),
     ] = None,
-    model: Annotated[
-        Path | None, Option(metavar="DIR", help="A model folder. By default, the shipped model.", readable=False)
-    ] = None,
-    vocabulary: Annotated[
-        str | None, Option(metavar="NAME", help="everyday, vcoco or hico. By default, the model's own.")
-    ] = None,
-    verbs: Annotated[
-        list[str] | None, Option(metavar="A,B", help='Look for your own verbs or phrases, such as "wash,repair".')
-    ] = None,
+    model: ModelFolder = None,
+    vocabulary: VocabularyName = None,
+    verbs: TypedVerbs = None,
     only_verbs: Annotated[list[str] | None, Option(metavar="A,B", help="Report only these verbs.")] = None,
     only_objects: Annotated[list[str] | None, Option(metavar="A,B", help="Report only these objects.")] = None,
     threshold: Annotated[
@@ -77,15 +71,6 @@ def predict(
         Batch(detector, options, {"fps": fps, "until": until}, outputs, report).run(found, team)
     if report.problems:  # a launcher stops every process when one fails, but by now all have finished
         raise typer.Exit(1)
-
-
-def words(option: str, values: list[str] | None) -> list[str] | None:
-    if not values:
-        return None
-    found = [word.strip() for value in values for word in value.split(",") if word.strip()]
-    if not found:
-        raise PrttError(f"{option} is empty; give words separated by commas")
-    return list(dict.fromkeys(found))
 
 
 @contextmanager

@@ -1,8 +1,15 @@
 """File names and typed verbs, kept as text wherever they are shown."""
 
 import unicodedata
+from collections.abc import Iterable
 
 _DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+def comma_separated(values: Iterable[str]) -> list[str]:
+    """The distinct entries of lists as users type them: "wash, repair"."""
+    entries = (entry.strip() for value in values for entry in value.split(","))
+    return list(dict.fromkeys(filter(None, entries)))
 
 
 def printable(text: str) -> str:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from prtt.core import vocabulary as vocabularies
 from prtt.core.errors import PrttError
+from prtt.core.text import comma_separated
 from prtt.core.wording import words
 from prtt.inference.caption_evidence import CaptionEvidence
 from prtt.inference.captions import Captions
@@ -97,7 +98,7 @@ class Questions:
 
 def _listed(names: Sequence[str]) -> tuple[str, ...]:
     """A lone string is a list with commas, as on the command line, not a list of letters."""
-    return tuple(name.strip() for name in (names.split(",") if isinstance(names, str) else names))
+    return tuple(comma_separated([names]) if isinstance(names, str) else map(str.strip, names))
 
 
 def _plain(name: str) -> str:

@@ -5,18 +5,14 @@ from typing import Annotated, Any
 from fastapi import UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from prtt.core.text import comma_separated
 from prtt.video import Event
 from prtt.web.limits import Limits
 
 _MAX_FPS = 30
 
 
-def _split(values: list[str]) -> list[str]:
-    words = (word.strip() for value in values for word in value.split(","))
-    return list(dict.fromkeys(filter(None, words)))
-
-
-Words = Annotated[list[str], AfterValidator(_split)]
+Words = Annotated[list[str], AfterValidator(comma_separated)]
 Box = Annotated[list[float], Field(min_length=4, max_length=4, description="x1, y1, x2, y2 in upright pixels.")]
 
 
