@@ -65,10 +65,10 @@ def extremes(setting: Setting) -> None:
     times = in_turns(contenders | {"large": lambda _: detector.predict(large)}, setting.sample)
     usual, in_crowd, in_large = map(mean, times.values())
     counts = []
-    for options in ({}, {"threshold": 0, "top_k": 10_000}):
-        boxes = [each.person_box for each in detector.predict(crowd, **options).interactions]
-        counts.append(sum(bool(boxes) and iou(box, boxes).max() >= 0.5 for box in placed))
-    reported = f"{counts[0]} have an interaction over the threshold, {counts[1]} have one at threshold 0"
+    for name in detector.vocabularies:
+        boxes = [each.person_box for each in detector.predict(crowd, vocabulary=name).interactions]
+        counts.append(f"{sum(bool(boxes) and iou(box, boxes).max() >= 0.5 for box in placed)} in {name}")
+    reported = f"people reported: {', '.join(counts)}"
     row(f"A crowd of {len(placed)} / a usual photo", f"{in_crowd / usual:.2f}x", reported)
     row("A 24 MP JPEG / a usual photo", f"{in_large / usual:.2f}x", f"{large.stat().st_size / 1e6:.1f} MB")
 
