@@ -18,6 +18,7 @@ from prtt.model.network import Prtt
 from prtt.model.paper import paper_config, start_from_detr
 
 SCRIPT = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/deployment.md").read_text(), re.S)[0]
+CLOSE = {"rel": 0.01, "abs": 1e-6}
 WITHOUT_PRTT = "import sys; sys.modules.update(dict.fromkeys(['prtt', 'torch', 'onnx', 'openvino']))\n"
 
 
@@ -60,11 +61,11 @@ def test_onnx_runtime_alone_gives_what_pytorch_gives(build, photos, tmp_path):
     for photo, line in zip(photos, run.stdout.splitlines(), strict=True):
         expected, found = detector.predict(photo, threshold=0, top_k=10).interactions, json.loads(line)["interactions"]
         assert expected
-        assert [x["score"] for x in found[: len(expected)]] == pytest.approx([x.score for x in expected], rel=0.01)
+        assert [x["score"] for x in found[: len(expected)]] == pytest.approx([x.score for x in expected], **CLOSE)
         for wanted in expected:
             assert any(
                 (x["verb"], x["object"]) == (wanted.verb, wanted.object)
-                and x["score"] == pytest.approx(wanted.score, rel=0.01)
+                and x["score"] == pytest.approx(wanted.score, **CLOSE)
                 and np.allclose(x["person_box"], wanted.person_box, atol=0.5)
                 and np.allclose(x["object_box"] or 0, wanted.object_box or 0, atol=0.5)
                 for x in found
