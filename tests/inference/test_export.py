@@ -18,6 +18,7 @@ from prtt.model.network import Prtt
 from prtt.model.paper import paper_config, start_from_detr
 
 SCRIPT = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/deployment.md").read_text(), re.S)[0]
+FINITE = "assert np.isfinite(scores).all()"
 CLOSE = {"rel": 0.01, "abs": 1e-6}
 WITHOUT_PRTT = "import sys; sys.modules.update(dict.fromkeys(['prtt', 'torch', 'onnx', 'openvino']))\n"
 
@@ -53,7 +54,9 @@ def test_onnx_runtime_alone_gives_what_pytorch_gives(build, photos, tmp_path):
     model, path = build(), tmp_path / "model.onnx"
     export_onnx(model, path, threshold=0)
     assert "onnxruntime" not in sys.modules  # which would report to its maker
-    run = subprocess.run([sys.executable, "-c", WITHOUT_PRTT + SCRIPT, path, *photos], capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", WITHOUT_PRTT + SCRIPT + FINITE, path, *photos], capture_output=True, text=True
+    )
     path.unlink()
     assert run.returncode == 0, run.stderr
 
@@ -70,6 +73,7 @@ def test_onnx_runtime_alone_gives_what_pytorch_gives(build, photos, tmp_path):
                 and np.allclose(x["object_box"] or 0, wanted.object_box or 0, atol=0.5)
                 for x in found
             ), wanted
+    assert "constant fold" not in run.stderr  # ONNX Runtime warns of each constant that it cannot work out
 
 
 def test_an_external_pose_model_is_refused(tmp_path):

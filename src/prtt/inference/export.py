@@ -48,7 +48,7 @@ class _OnePhoto(nn.Module):
 def export_onnx(model: Model, path: Path, **options: Unpack[Options]) -> None:
     """In 32 bits. The options are those of `Detector.predict`, and are fixed in the file."""
     with needs_extra("export", "prtt export"):
-        import onnxscript  # noqa: F401 (PyTorch would miss it with a traceback)
+        from onnxscript import optimizer
 
     config = model.network.config
     if config.pose_model is not None:
@@ -61,6 +61,8 @@ def export_onnx(model: Model, path: Path, **options: Unpack[Options]) -> None:
         example = torch.zeros(160, 224, 3, dtype=torch.uint8), torch.tensor([224.0, 160.0])
         module(*example)  # fills the tables that are made on first use
         program = _traced(module, example)
+        optimizer.fold_constants(program.model, onnx_shape_inference=True)
+        optimizer.remove_unused_nodes(program.model)
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
         program.model.metadata_props["prtt"] = json.dumps(_description(question.pipeline))
@@ -80,6 +82,7 @@ def _traced(module: nn.Module, example: tuple[Tensor, Tensor]) -> Any:
                 output_names=Findings._fields,
                 dynamic_shapes=({0: "height", 1: "width"}, None),
                 opset_version=_OPSET,
+                optimize=False,  # its rules take the 1e-12 that guards a division for zero, and drop it
                 verbose=False,
             )
     finally:
