@@ -8,13 +8,13 @@ from prtt.model.config import ModelConfig
 CONFIG = ModelConfig(objects=OBJECTS, verbs=SHIPPED_VERBS)
 
 
-def shown(*pairs, vocabulary="everyday", apart=10):
+def shown(*pairs, vocabulary="everyday", apart=10, least=0):
     """The verbs that stay for each pair, given as its object and its scores."""
     table = VerbTable(CONFIG, vocabulary_of(CONFIG, vocabulary))
     scores = torch.tensor([[[its.get(verb, 0.0) for verb in table.verbs] for _, its in pairs]])
     classes = torch.tensor([[table.objects.index(name) for name, _ in pairs]])
     boxes = torch.tensor([0.0, 0, 5, 5]) + apart * torch.arange(len(pairs))[None, :, None]
-    kept = (scores > 0) & ~table.needless(scores, scores >= 0.3, classes, boxes)
+    kept = table.concise(scores, scores >= 0.3, classes, boxes) > least
     return [{table.verbs[column] for column in row.nonzero()[:, 0]} for row in kept[0]]
 
 
@@ -37,8 +37,9 @@ def test_two_people_share_a_horse_but_not_a_phone():
 
 def test_a_bystander_is_described_only_if_nothing_else_happens():
     bystander = (None, {"stand": 0.9})
-    assert shown(("cup", {"hold": 0.5}), bystander) == [{"hold"}, set()]
-    assert shown(("cup", {"hold": 0.1}), bystander) == [{"hold"}, {"stand"}]
+    assert shown(("cup", {"hold": 0.5}), bystander, least=0.25) == [{"hold"}, set()]
+    assert shown(("cup", {"hold": 0.5}), bystander) == [{"hold"}, {"stand"}]
+    assert shown(("cup", {"hold": 0.1}), bystander, least=0.25) == [set(), {"stand"}]
 
 
 def test_a_benchmark_vocabulary_keeps_everything():

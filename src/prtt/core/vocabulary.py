@@ -94,7 +94,7 @@ class Vocabulary:
     personal: tuple[str, ...] = ()
     """Objects that two people do not use in the same way at once: only the likelier person gets the verb."""
     objects_first: bool = False
-    """Whether verbs without an object are left out of a photo that has one with an object, which spares bystanders."""
+    """Whether verbs without an object are marked down in a photo that has one with an object, which spares bystanders."""
     rivals: frozenset[str] = frozenset()
     """Verbs that are scored, so that typed verbs have something to be compared with, but not reported."""
 

@@ -44,8 +44,8 @@ class Question:
         scores = findings.scores * self.wanted[findings.object_classes]
         # A verb stands in for another only if it is shown, and sure enough to be shown by default.
         sure = scores >= self.thresholds.clamp_min(self.pipeline.config.scoring.threshold)
-        needless = self.pipeline.table.needless(scores, sure, findings.object_classes, findings.object_boxes)
-        return findings._replace(scores=scores * (scores >= self.thresholds) * ~needless)
+        scores = self.pipeline.table.concise(scores, sure, findings.object_classes, findings.object_boxes)
+        return findings._replace(scores=scores * (scores >= self.thresholds))
 
 
 class Questions:

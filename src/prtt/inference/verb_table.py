@@ -14,6 +14,7 @@ from prtt.model.regions import iou
 
 _UNKNOWN_VERB_SHARE = 0.05
 _SAME_OBJECT = 0.6
+_ASIDE_SHARE = 0.2  # below the default threshold, yet there for whoever lowers it
 
 
 def vocabulary_names(config: ModelConfig) -> tuple[str, ...]:
@@ -72,16 +73,17 @@ class VerbTable(nn.Module):
         # Geometry can only say that the pair does something. Whether it is a typed verb is for SigLIP to say.
         return known + self.unknown[object_classes] * _UNKNOWN_VERB_SHARE * known.amax(-1, keepdim=True)
 
-    def needless(self, scores: Tensor, sure: Tensor, object_classes: Tensor, object_boxes: Tensor) -> Tensor:
-        """Which of `scores` [B, Q, verbs] add nothing to, or contradict, those that are `sure` to be shown."""
+    def concise(self, scores: Tensor, sure: Tensor, object_classes: Tensor, object_boxes: Tensor) -> Tensor:
+        """`scores` [B, Q, verbs] without those that add nothing to, or contradict, the ones `sure` to be shown."""
         best = ((scores * sure)[:, :, None] * self.groups).amax(-1, keepdim=True)
         beaten = (best * self.groups).amax(-2) > scores
         if self.vocabulary.personal:
             shared = iou(object_boxes[:, :, None], object_boxes[:, None]) > _SAME_OBJECT
             shared = shared & self.personal[object_classes][:, None] & self.personal[object_classes][..., None]
             beaten = beaten | ((shared[..., None] * (scores * sure)[:, None]).amax(2) > scores)
-        needless = beaten | ((sure & ~beaten).float() @ self.says > 0)
+        scores = scores * ~(beaten | ((sure & ~beaten).float() @ self.says > 0))
         if not self.vocabulary.objects_first:
-            return needless
+            return scores
         alone = (object_classes == len(self.objects) - 1)[..., None]
-        return needless | (alone & (sure & ~alone).flatten(1).any(1)[:, None, None])
+        aside = alone & (sure & ~alone).flatten(1).any(1)[:, None, None]
+        return torch.where(aside, _ASIDE_SHARE * scores, scores)
