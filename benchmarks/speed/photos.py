@@ -65,8 +65,8 @@ def extremes(setting: Setting) -> None:
     times = in_turns(contenders | {"large": lambda _: detector.predict(large)}, setting.sample)
     usual, in_crowd, in_large = map(mean, times.values())
     counts = []
-    for name in detector.vocabularies:
-        boxes = [each.person_box for each in detector.predict(crowd, vocabulary=name).interactions]
+    for name, options in (("vcoco", {"vocabulary": "vcoco"}), ("everyday", {}), ("everyday at 0", {"threshold": 0})):
+        boxes = [each.person_box for each in detector.predict(crowd, **options).interactions]
         counts.append(f"{sum(bool(boxes) and iou(box, boxes).max() >= 0.5 for box in placed)} in {name}")
     reported = f"people reported: {', '.join(counts)}"
     row(f"A crowd of {len(placed)} / a usual photo", f"{in_crowd / usual:.2f}x", reported)
