@@ -8,13 +8,15 @@ from prtt.model.scoring import ScoringConfig
 NO_OBJECT = 9
 
 
-def survivors(object_boxes, scores, classes=(1, 1), **settings):
+def survivors(object_boxes, scores, classes=(1, 1), benchmark=False, **settings):
     """Of two pairs of one person."""
     ones = torch.ones(1, 2)
     person = torch.tensor([[[0.0, 0, 50, 100]] * 2])
     boxes = torch.tensor([object_boxes], dtype=torch.float32)
     pairs = Pairs(person, boxes, torch.tensor([classes]), ones, ones, ones, ones.bool(), ones.long())
-    return pair_nms(torch.tensor([scores]), pairs, NO_OBJECT, ScoringConfig(**settings))[0].flatten().tolist()
+    return (
+        pair_nms(torch.tensor([scores]), pairs, NO_OBJECT, ScoringConfig(**settings), benchmark)[0].flatten().tolist()
+    )
 
 
 def test_each_verb_keeps_its_own_best_duplicate():
@@ -35,6 +37,7 @@ def test_classes_are_compared_only_on_request_and_never_with_no_object():
 
 def test_a_near_duplicate_is_marked_down():
     assert survivors([[0, 0, 10, 10], [0, 0, 10, 4]], [[1.0], [0.5]], soft_overlap=0.4) == pytest.approx([1, 0.15])
+    assert survivors([[0, 0, 10, 10], [0, 0, 10, 4]], [[1.0], [0.5]], benchmark=True, soft_overlap=0.4) == [1, 0.5]
 
 
 def test_rival_objects_share_a_verb():

@@ -95,6 +95,8 @@ class Vocabulary:
     """Objects that two people do not use in the same way at once: only the likelier person gets the verb."""
     objects_first: bool = False
     """Whether verbs without an object are marked down in a photo that has one with an object, which spares bystanders."""
+    benchmark: bool = False
+    """Whether results are made for scoring, where a near repeat of a pair may be the one that fits the label."""
     rivals: frozenset[str] = frozenset()
     """Verbs that are scored, so that typed verbs have something to be compared with, but not reported."""
 
@@ -110,11 +112,11 @@ def _vcoco_keys() -> Iterator[Key]:
 
 
 def vcoco() -> Vocabulary:
-    return Vocabulary("vcoco", {key: (key[0],) for key in _vcoco_keys()})
+    return Vocabulary("vcoco", {key: (key[0],) for key in _vcoco_keys()}, benchmark=True)
 
 
 def hico() -> Vocabulary:
-    return Vocabulary("hico", {(hoi.verb, hoi.object): (hoi.verb,) for hoi in HICO_CLASSES})
+    return Vocabulary("hico", {(hoi.verb, hoi.object): (hoi.verb,) for hoi in HICO_CLASSES}, benchmark=True)
 
 
 def everyday() -> Vocabulary:

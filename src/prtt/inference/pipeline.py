@@ -59,7 +59,8 @@ class Pipeline(nn.Module):
             if self.evidence is not None:
                 self.evidence.prepare(pairs.object_classes[(embeddings != 0).any(-1)] if trim else None)
                 scores = self.evidence(scores, embeddings, pairs.object_classes)
-        scores = pair_nms(scores * self.table.reported, pairs, len(self.config.objects), self.config.scoring)
+        scores, benchmark = scores * self.table.reported, self.table.vocabulary.benchmark
+        scores = pair_nms(scores, pairs, len(self.config.objects), self.config.scoring, benchmark)
         return gather_findings(scores, pairs, verdict), verdict.attention
 
     def look(self, pixels: Tensor, sizes: Tensor, pairs: Pairs, scores: Tensor) -> Tensor:

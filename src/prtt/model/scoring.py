@@ -12,7 +12,7 @@ class ScoringConfig(Settings):
     nms_overlap: float = Field(0.7, gt=0, le=1)
     """Pairwise NMS compares this with person IoU x sqrt(object IoU)."""
     soft_overlap: float | None = Field(None, gt=0, le=1)
-    """Above this smaller overlap, the lesser pair is marked down instead of dropped."""
+    """Above this smaller overlap, the lesser pair is marked down, unless the vocabulary is a benchmark's."""
     rivalry: float = Field(0.0, ge=0)
     """A score is multiplied by its share of all that its person scores for the verb, raised to this power."""
     nms_across_classes: bool = True

@@ -51,9 +51,8 @@ def judge(network: Prtt, sample: Sample) -> Judged:
 def to_results(judged: Sequence[Judged], table: VerbTable, config: ModelConfig) -> list[Result]:
     results = []
     for example, pairs, verdict, scores, *_ in judged:
-        scores = pair_nms(
-            table.to(scores.device)(scores, pairs.object_classes), pairs, len(config.objects), config.scoring
-        )
+        scores = table.to(scores.device)(scores, pairs.object_classes)
+        scores = pair_nms(scores, pairs, len(config.objects), config.scoring, table.vocabulary.benchmark)
         found = to_interactions(gather_findings(scores, pairs, verdict), 0, table.verbs, table.objects, 100)
         results.append(Result(example.name, int(example.size[0]), int(example.size[1]), found))
     return results
