@@ -94,7 +94,7 @@ class Vocabulary:
     personal: tuple[str, ...] = ()
     """Objects that two people do not use in the same way at once: only the likelier person gets the verb."""
     objects_first: bool = False
-    """Whether verbs without an object are marked down in a photo that has one with an object, which spares bystanders."""
+    """Whether verbs without an object are marked down in a photo that has one with an object."""
     benchmark: bool = False
     """Whether results are made for scoring, where a near repeat of a pair may be the one that fits the label."""
     rivals: frozenset[str] = frozenset()
