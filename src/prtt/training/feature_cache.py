@@ -4,13 +4,11 @@ import hashlib
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
-from prtt.core.files import atomic_path
 from prtt.inference.frozen import FrozenNetworks
 from prtt.model.encoder import Maps
+from prtt.training.stored import stored_at
 
 
 class FeatureCache:
@@ -26,14 +24,7 @@ class FeatureCache:
     def read(self, photo: Path) -> tuple[Maps, Tensor]:
         """The maps and the decoder's output, as a batch of one."""
         key = hashlib.sha256(photo.read_bytes() + self.frozen.config.model_dump_json().encode()).hexdigest()[:24]
-        path = self.folder / f"{key}.safetensors"
-        try:
-            stored = load_file(path)
-        except (FileNotFoundError, SafetensorError):
-            stored = self._extract(photo)
-            if self.store:
-                with atomic_path(path) as temporary:
-                    temporary.write_bytes(save(stored))
+        stored = stored_at(self.folder / f"{key}.safetensors", lambda: self._extract(photo), self.store)
         fine, middle = (stored[name] * stored[f"{name}_step"] for name in ("fine", "middle"))
         return Maps(fine, middle, stored["projected"].float(), stored["memory"].float()), stored["queries"].float()
 

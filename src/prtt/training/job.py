@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
 from prtt.core.annotations import Dataset, Photo
@@ -25,6 +23,7 @@ from prtt.formats.merging import merge_redrawn
 from prtt.inference.processes import Team
 from prtt.media.images import image_size
 from prtt.training.schedule import Schedule
+from prtt.training.stored import stored_at
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -76,14 +75,7 @@ class Job:
 
     def kept(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
         """The tensors that an earlier run stored under `name`, or else those of `compute`."""
-        path = self.work / f"{name}.safetensors"
-        try:
-            return load_file(path)
-        except (FileNotFoundError, SafetensorError):
-            tensors = {key: value.detach().cpu().contiguous().clone() for key, value in compute().items()}
-            with atomic_path(path) as temporary:
-                temporary.write_bytes(save(tensors))
-            return tensors
+        return stored_at(self.work / f"{name}.safetensors", compute)
 
     def finish(self) -> None:
         """Keep the logs, and drop the checkpoints and features, which can weigh gigabytes."""

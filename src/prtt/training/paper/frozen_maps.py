@@ -9,11 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
-from prtt.core.files import atomic_path
 from prtt.inference.frozen import input_size
 from prtt.inference.processes import Team
 from prtt.media.images import read_image
@@ -22,6 +19,7 @@ from prtt.training.examples import Example
 from prtt.training.feature_cache import FeatureCache
 from prtt.training.job import with_progress
 from prtt.training.paper.augmentation import Augmentation, View
+from prtt.training.stored import stored_at
 
 _VIEWS_IN_MEMORY = 6000  # at 0.5 MB each
 
@@ -65,14 +63,12 @@ class FrozenMaps:
             return _joined(self._cache.read(photo)[0])
         frozen = self._cache.frozen
         key = hashlib.sha256(photo.read_bytes() + repr((frozen.config, view)).encode()).hexdigest()[:24]
-        path = self._cache.folder / f"view-{key}.safetensors"
-        try:
-            return load_file(path)["maps"]
-        except (FileNotFoundError, SafetensorError):
-            maps = _joined(Maps(*frozen.detr(view.pixels(read_image(photo))[None].to(frozen.device))[:4]))
-            with atomic_path(path) as temporary:
-                temporary.write_bytes(save({"maps": maps}))
-            return maps
+
+        def encode() -> dict[str, Tensor]:
+            pixels = view.pixels(read_image(photo))[None].to(frozen.device)
+            return {"maps": _joined(Maps(*frozen.detr(pixels)[:4]))}
+
+        return stored_at(self._cache.folder / f"view-{key}.safetensors", encode)["maps"]
 
 
 def _joined(maps: Maps) -> Tensor:
