@@ -28,3 +28,14 @@ def portrait():
     from PIL import Image
 
     return Image.open(Path(get_data_path(), "sample_data", "grace_hopper.jpg")).convert("RGB")
+
+
+@pytest.fixture
+def heads():
+    """DETR's own class and box heads."""
+    from prtt.model.config import FrozenConfig
+    from prtt.model.detr import DetectionHeads, pretrained_state, substate
+
+    heads = DetectionHeads(80)
+    heads.load_state_dict(substate(pretrained_state(FrozenConfig().detr), "heads."))
+    return heads

@@ -13,7 +13,7 @@ from prtt import Detector
 from prtt.inference.frozen import to_pixels
 from prtt.inference.half_precision import HalfPrecision
 from prtt.model.config import FrozenConfig
-from prtt.model.detr import DetectionHeads, Detr, pretrained_state, substate
+from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
 from prtt.model.paper import paper_config
@@ -23,10 +23,9 @@ NAMES = FrozenConfig()
 
 
 @torch.no_grad()
-def test_detr_finds_the_same_person_in_16_bits(portrait):
+def test_detr_finds_the_same_person_in_16_bits(portrait, heads):
     pixels = to_pixels(portrait, (96, 128))[None]
-    exact, heads = Detr.from_pretrained(NAMES.detr), DetectionHeads(80)
-    heads.load_state_dict(substate(pretrained_state(NAMES.detr), "heads."))
+    exact = Detr.from_pretrained(NAMES.detr)
     half = HalfPrecision(exact)
     assert not any("running_var" in name for name in half.state_dict())
     (logits, boxes), (half_logits, half_boxes) = (heads(network(pixels)[-1][0]) for network in (exact, half))

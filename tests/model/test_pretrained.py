@@ -7,17 +7,16 @@ import transformers
 from prtt.core.classes import COCO_NAMES
 from prtt.inference.frozen import to_pixels
 from prtt.model.config import FrozenConfig
-from prtt.model.detr import DetectionHeads, Detr, corners, pretrained_state, substate
+from prtt.model.detr import Detr, corners
 from prtt.model.siglip import Siglip
 
 NAMES = FrozenConfig()
 
 
 @torch.no_grad()
-def test_detr_gives_what_transformers_gives(portrait):
+def test_detr_gives_what_transformers_gives(portrait, heads):
     pixels = to_pixels(portrait, (224, 288))[None]
-    ours, heads = Detr.from_pretrained(NAMES.detr), DetectionHeads(80)
-    heads.load_state_dict(substate(pretrained_state(NAMES.detr), "heads."))
+    ours = Detr.from_pretrained(NAMES.detr)
     logits, boxes = heads(ours(pixels)[-1])
 
     mean, deviation = (torch.tensor(x)[:, None, None] for x in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
