@@ -1,4 +1,4 @@
-"""A tiny file of each format, written out by hand. All the HICO-DET ones hold the same two pairs."""
+"""A tiny file of each format, written out in full. All the HICO-DET ones hold the same two pairs."""
 
 import copy
 import json
@@ -103,8 +103,7 @@ a.jpg,10.5,20,1200.25,900,drink from,cup,150,90,190,140
 b.jpg,5,6,300,400,wave,,,,,
 c.jpg,,,,,,,,,,
 """
-JSON_FILES = [name for name in _CONTENT if name != "instances_vcoco_all_2014.json"]
-FILES = [*JSON_FILES, "labels.csv", "anno_bbox.mat"]
+FILES = [*(name for name in _CONTENT if name != "instances_vcoco_all_2014.json"), "labels.csv", "anno_bbox.mat"]
 
 
 def content(name):

@@ -1,0 +1,80 @@
+"""A damaged file gives something that the rest of the product can use, or a one-line PrttError."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+
+from prtt import Detector
+from prtt.formats.checks import check
+from prtt.formats.coco import write_coco
+from prtt.formats.datasets import read_dataset
+from prtt.formats.merging import merge_redrawn
+from prtt.formats.statistics import statistics
+from prtt.media.images import image_size, read_image
+from prtt.model.folder import SHIPPED
+from prtt.training.recipes import load_recipe
+from tests.formats.samples import FILES, write
+from tests.fuzzing import fuzz
+
+RECIPE = """\
+recipe = "paper-vcoco-r50"
+val_share = 0.1
+model.dropout = 0
+model.pair_stage.test_size = [400, 600]
+
+[schedule]
+epochs = 80
+learning_rate = 2e-4
+precision = "bf16"
+"""
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_labels(tmp_path, name):
+    path = write(tmp_path, name)
+
+    def use(dataset):
+        check([path], "test")
+        write_coco(merge_redrawn(dataset), tmp_path / "out.json")
+        assert statistics(dataset).verbs.keys() == set(read_dataset(tmp_path / "out.json").verbs)
+
+    fuzz(path, lambda path: read_dataset(path, "test"), use)
+
+
+def test_a_recipe(tmp_path):
+    def use(recipe):
+        assert type(recipe).model_validate_json(recipe.model_dump_json()) == recipe
+
+    (path := tmp_path / "recipe.toml").write_text(RECIPE)
+    fuzz(path, lambda path: load_recipe(str(path)), use)
+
+
+def test_a_model_config(tmp_path):
+    def read(path):
+        detector = Detector.from_pretrained(path.parent, device="cpu")
+        return detector, detector._questions.ask()
+
+    def use(loaded):
+        detector, question = loaded
+        assert question.pipeline.table.verbs
+        assert 0 <= question.thresholds.min() <= question.thresholds.max() <= 1
+        assert 0 <= detector.threshold <= 1
+
+    fuzz(shutil.copytree(SHIPPED, tmp_path / "model") / "config.json", read, use, quick=30)
+
+
+@pytest.mark.filterwarnings("ignore")  # Pillow's, about damaged tags
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tiff", "webp"])
+def test_a_photo(tmp_path, suffix):
+    path, exif = tmp_path / f"photo.{suffix}", Image.Exif()
+    exif[0x0112] = 6
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 12, 3), np.uint8)
+    Image.fromarray(pixels).save(path, exif=exif.tobytes(), icc_profile=profile)
+
+    def use(image):
+        assert (image.mode, image.size) == ("RGB", image_size(path))
+
+    fuzz(path, read_image, use)
