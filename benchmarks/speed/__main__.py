@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import commands
+import gpu
 import photos
 import stages
 import torch
@@ -20,7 +21,8 @@ from prtt.media.images import IMAGE_SUFFIXES
 
 MEASUREMENTS = {
     "ratios": photos.ratios,
-    "batches": photos.batches,
+    "batches": gpu.batches,
+    "agreement": gpu.agreement,
     "stages": stages.stages,
     "extremes": photos.extremes,
     "start": commands.start,
@@ -50,10 +52,13 @@ def main() -> None:
     lacking = {name for name, option in needs.items() if getattr(given, option) is None}
     for name in lacking.intersection(given.only or ()):
         parser.error(f"{name} needs --{needs[name]}")
-    left_out = lacking | {"batches" if given.device == "cpu" else "stages"}
+    left_out = lacking | ({"batches", "agreement"} if given.device == "cpu" else {"stages"})
 
-    processor = import_openvino().Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
-    print(f"{processor}, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads; {given.device}")
+    if given.device.startswith("cuda"):
+        processor = torch.cuda.get_device_name(given.device)
+    else:
+        processor = import_openvino().Core().get_property("CPU", "FULL_DEVICE_NAME").strip()
+    print(f"{processor}; {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads")
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(
             found, given.count, given.folder_size, given.model, given.device, given.clip, given.labels, Path(scratch)

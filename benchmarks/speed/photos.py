@@ -1,7 +1,7 @@
-"""The Python API: usual photos, batches, a crowd and a very large JPEG."""
+"""The Python API: usual photos, a crowd and a very large JPEG."""
 
 from collections.abc import Callable
-from itertools import cycle, islice
+from itertools import cycle
 from pathlib import Path
 from statistics import mean, median
 
@@ -17,7 +17,6 @@ from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
 from prtt.model.paper import paper_config, start_from_detr
 
-_BATCH = 16
 _CROWD_COLUMNS, _CROWD_ROWS, _CELL = 10, 3, (160, 360)
 
 
@@ -45,16 +44,6 @@ def ratios(setting: Setting) -> None:
     for name, own in times.items():
         middle = median(theirs / ours for theirs, ours in zip(baseline, own, strict=True))
         row(name, f"{sum(baseline) / sum(own):.1f}x", f"{1000 * mean(own):.0f} ms a photo; median {middle:.1f}x")
-
-
-def batches(setting: Setting) -> None:
-    photos = list(islice(cycle(setting.photos), 4 * _BATCH))
-    contenders = {
-        "baseline": lambda _: [setting.baseline(photos[n : n + _BATCH]) for n in range(0, len(photos), _BATCH)],
-        "prtt": lambda _: list(setting.detector.predict_many(photos)),
-    }
-    baseline, own = map(median, in_turns(contenders, range(5)).values())
-    row(f"predict_many, batches of {_BATCH}", f"{baseline / own:.1f}x", f"{1000 * own / len(photos):.0f} ms a photo")
 
 
 def extremes(setting: Setting) -> None:

@@ -23,13 +23,15 @@ def seconds(work: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
-def in_turns(contenders: Mapping[str, Callable[[Any], Any]], items: Sequence[Any]) -> dict[str, list[float]]:
-    """Seconds for each item but the first, which warms up. Taking turns spreads other work on the machine evenly."""
+def in_turns(
+    contenders: Mapping[str, Callable[[Any], Any]], items: Sequence[Any], warm: bool = True
+) -> dict[str, list[float]]:
+    """Seconds for each item, less the first if it is to `warm` up. Taking turns spreads other load evenly."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for item in items:
         for name, work in contenders.items():
             times[name].append(seconds(work, item))
-    return {name: each[1:] for name, each in times.items()}
+    return {name: each[warm:] for name, each in times.items()}
 
 
 class Run(NamedTuple):

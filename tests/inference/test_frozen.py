@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 
 from prtt import Detector
+from prtt.inference.calibration import calibrate_detr
 from prtt.inference.detector import faster
-from prtt.inference.frozen import FrozenNetworks, calibrate_detr, input_size, input_sizes, to_pixels
+from prtt.inference.frozen import FrozenNetworks, input_size, input_sizes, to_pixels
 from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
 

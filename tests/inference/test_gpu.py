@@ -1,5 +1,6 @@
-"""The GPU path. What it relies on is checked on any machine; the last test needs CUDA."""
+"""The GPU path. What it relies on is checked on any machine; the last tests need CUDA."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import pytest
@@ -20,6 +21,7 @@ from prtt.model.paper import paper_config
 from prtt.model.siglip import Siglip
 
 NAMES = FrozenConfig()
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @torch.no_grad()
@@ -78,7 +80,7 @@ def test_the_pipeline_never_waits_for_the_host(build, monkeypatch):
     assert findings.scores.shape == (3, 100, len(pipeline.table.verbs))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@needs_gpu
 def test_a_gpu_gives_what_the_cpu_gives_alone_in_a_batch_and_from_a_graph(portrait):
     photos = [portrait, portrait.transpose(0), portrait.resize((700, 500))]
     cpu, gpu = Detector.from_pretrained(device="cpu", int8=False), Detector.from_pretrained(device="cuda")
@@ -90,3 +92,21 @@ def test_a_gpu_gives_what_the_cpu_gives_alone_in_a_batch_and_from_a_graph(portra
         assert found.score == pytest.approx(wanted.score, abs=0.05)
         assert found.person_box == pytest.approx(wanted.person_box, abs=5)
     assert len(gpu._graphs.recordings) >= 2
+
+
+@needs_gpu
+@pytest.mark.parametrize("size", [(96, 128), (832, 960), (700, 300)])
+def test_a_gpu_resizes_as_pillow_does(portrait, size):
+    on_gpu = to_pixels(portrait, size, torch.device("cuda")).cpu()
+    assert (on_gpu.int() - to_pixels(portrait, size).int()).abs().max() <= 1
+
+
+@needs_gpu
+def test_threads_may_read_photos_while_a_graph_is_recorded(portrait):
+    photos = [portrait.resize((width, 400)) for width in (250, 340, 450, 600)]
+    gpu = Detector.from_pretrained(device="cuda")
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(gpu.predict, photos * 12))
+    assert len(gpu._graphs.recordings) == 4
+    assert results[0].interactions
+    assert results == [gpu.predict(photo) for photo in photos] * 12

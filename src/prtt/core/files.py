@@ -24,6 +24,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
         raise PrttError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def remove_partials(folder: Path) -> None:
+    """Delete what `atomic_path` left in `folder` when its process was killed. Nothing else may be writing there."""
+    for leftover in folder.glob(".*.partial.*"):
+        leftover.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from prtt.core.errors import PrttError
-from prtt.core.files import atomic_path, cache_dir
+from prtt.core.files import atomic_path, cache_dir, remove_partials
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,7 @@ def cached(key: str, make: Callable[[], bytes]) -> np.ndarray:
         with FileLock(folder / "lock"):  # the system releases it if its holder is killed
             if (stored := _read(folder)) is not None:
                 return stored
-            for leftover in folder.glob(".*.partial.*"):
-                leftover.unlink()
+            remove_partials(folder)
             made = make()
             with atomic_path(folder / _BLOB) as temporary, temporary.open("wb") as file:
                 file.writelines([made, _checksum(np.frombuffer(made, np.uint8))])

@@ -12,7 +12,7 @@ from prtt.inference.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
-_MAX_GRAPHS = 48
+_MAX_GRAPHS = 96
 
 
 class _Recording(NamedTuple):

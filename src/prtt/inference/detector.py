@@ -2,9 +2,7 @@
 
 import os
 import threading
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
 from itertools import groupby, islice
@@ -14,6 +12,7 @@ from typing import NamedTuple, Self, Unpack
 import torch
 from torch import Tensor
 
+from prtt.core.ahead import mapped_ahead
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
 from prtt.inference.cuda_graphs import CudaGraphs
@@ -25,7 +24,7 @@ from prtt.media.images import ImageSource
 from prtt.model.folder import SHIPPED, Model
 
 _FAST_SIDE = 0.7  # of the model's own
-_GPU_BATCH = 16
+_GPU_BATCH, _READERS = 16, 4
 
 
 class _Photo(NamedTuple):
@@ -107,32 +106,20 @@ class Detector:
         return self._stream(sources, self._questions.ask(**options))
 
     def _stream(self, sources: Iterable[ImageSource], question: Question) -> Iterator[Result | PrttError]:
-        size = 1 if self.device.type == "cpu" else _GPU_BATCH
-        photos = self._read_ahead(sources, size)
-        while batch := list(islice(photos, size)):
-            answers: dict[int, Result | PrttError] = {n: x for n, x in enumerate(batch) if isinstance(x, PrttError)}
-            read = sorted((x.pixels.shape, n, x) for n, x in enumerate(batch) if isinstance(x, _Photo))
-            for _, same_shape in groupby(read, lambda entry: entry[0]):
-                _, numbers, group = zip(*same_shape, strict=True)
-                answers |= zip(numbers, self._answer(group, question), strict=True)
-            yield from (answers[number] for number in range(len(batch)))
-
-    def _read_ahead(self, sources: Iterable[ImageSource], ahead: int) -> Iterator[_Photo | PrttError]:
         def read(source: ImageSource) -> _Photo | PrttError:
             try:
                 return self._read(source)
             except PrttError as error:
                 return error
 
-        with ThreadPoolExecutor(min(ahead, 8)) as pool:
-            pending: deque[Future[_Photo | PrttError]] = deque()
-            for source in sources:
-                pending.append(pool.submit(read, source))
-                if not isinstance(source, str | os.PathLike):
-                    pending[-1].result()  # the caller may reuse an array or close a file once asked for the next
-                if len(pending) > ahead:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        size = _batch_size(self.device)
+        # The caller may reuse an array or close a file once asked for the next.
+        photos = mapped_ahead(read, sources, size, min(size, _READERS), lambda x: not isinstance(x, str | os.PathLike))
+        while batch := list(islice(photos, size)):
+            answers: dict[int, Result | PrttError] = {n: x for n, x in enumerate(batch) if isinstance(x, PrttError)}
+            for group in _stackable({n: x for n, x in enumerate(batch) if isinstance(x, _Photo)}):
+                answers |= zip(group, self._answer(list(group.values()), question), strict=True)
+            yield from (answers[number] for number in range(len(batch)))
 
     def _read(self, source: ImageSource) -> _Photo:
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
@@ -142,7 +129,7 @@ class Detector:
         with self._lock, torch.no_grad():
             if self.config.appearance is not None and question.pipeline.looks:
                 self.frozen.load_siglip_ahead(self.config.appearance.side)
-            pixels = torch.stack([photo.pixels for photo in photos]).to(self.device)
+            pixels = torch.stack([photo.pixels for photo in photos])
             sizes = torch.tensor([photo.size for photo in photos], dtype=torch.float32, device=self.device)
             if self._graphs is None or question.attention:
                 findings, attention = question.pipeline(pixels, sizes, question.attention)
@@ -160,6 +147,24 @@ class Detector:
             )
             for n, photo in enumerate(photos)
         ]
+
+
+def _batch_size(device: torch.device) -> int:
+    """A CPU gains nothing from batches. A GPU takes a photo for each gigabyte of its memory."""
+    if device.type != "cuda":
+        return 1
+    return max(1, min(_GPU_BATCH, torch.cuda.get_device_properties(device).total_memory >> 30))
+
+
+def _stackable(photos: dict[int, _Photo]) -> Iterator[dict[int, _Photo]]:
+    """Groups of one shape. Their sizes are powers of two, so that few CUDA graphs serve all of them."""
+    shapes = {number: photo.pixels.shape for number, photo in photos.items()}
+    for _, alike in groupby(sorted(photos, key=shapes.__getitem__), shapes.get):
+        numbers = list(alike)
+        while numbers:
+            count = 2 ** (len(numbers).bit_length() - 1)
+            yield {number: photos[number] for number in numbers[:count]}
+            del numbers[:count]
 
 
 def choose_device(name: str) -> torch.device:

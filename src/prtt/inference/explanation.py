@@ -12,6 +12,7 @@ from prtt.core.boxes import iou as box_iou
 from prtt.core.interactions import Interaction
 from prtt.drawing.explanation import Explanation, PartView
 from prtt.inference.detector import Detector
+from prtt.inference.findings import LOCATED
 from prtt.inference.proposals import propose
 from prtt.model.detr import Detr
 from prtt.model.folder import Model
@@ -22,7 +23,7 @@ from prtt.model.pairs import Pairs
 from prtt.model.part_states import PartStates
 from prtt.model.regions import iou, part_regions
 
-_SAME_BOX, _LOCATED = 0.5, 0.2
+_SAME_BOX = 0.5
 
 
 class Explainer:
@@ -34,7 +35,7 @@ class Explainer:
         self._network = network = model.network
         detr = self.detector.frozen.detr
         assert isinstance(detr, Detr)  # in 32 bits it is not compiled, and its layers can be watched
-        pixels = self.detector.frozen.read(photo)[0][None].to(self.detector.device)
+        pixels = self.detector.frozen.read(photo)[0][None]
         self._sizes = torch.tensor([photo.size], dtype=torch.float32, device=pixels.device)
         outputs, self._attention = _attended(detr, pixels)
         self._queries = outputs[-1]
@@ -99,6 +100,6 @@ def _part_views(network: Prtt, parts: PartStates, pairs: Pairs, row: int) -> lis
     views = []
     for number, (part, states) in enumerate(zip(PARTS, PART_STATES, strict=True)):
         state = states[int(parts.state_logits[0, row, number, : len(states) - 1].argmax())] if config.named else None
-        region = tuple(regions[number]) if points[number, 2] >= _LOCATED else None
+        region = tuple(regions[number]) if points[number, 2] >= LOCATED else None
         views.append(PartView(part.name, region, weights[number], state))
     return views

@@ -12,7 +12,9 @@ from prtt.core.interactions import Interaction, PartState
 from prtt.model.network import Verdict
 from prtt.model.pairs import Pairs
 
-_ACTIVE, _EITHER, _LOCATED = 0.5, 0.7, 0.15
+LOCATED = 0.15
+"""The confidence from which a body part has a place in the photo."""
+_ACTIVE, _EITHER = 0.5, 0.7
 _MIRRORS = [part.mirror for part in PARTS]
 
 
@@ -74,7 +76,7 @@ def _active_parts(points: np.ndarray, weights: np.ndarray, states: np.ndarray) -
     # When left and right are hard to tell, neither is likely though one surely acts: the likelier is named.
     other = weights[_MIRRORS]
     likely = (weights >= _ACTIVE) | ((weights > other) & (weights + other >= _EITHER))
-    active = np.flatnonzero(likely & (points[:, 2] >= _LOCATED))
+    active = np.flatnonzero(likely & (points[:, 2] >= LOCATED))
     return tuple(
         PartState(PARTS[n].name, PART_STATES[n][states[n]], float(weights[n]), tuple(points[n, :2].tolist()))
         for n in active[np.argsort(-weights[active], kind="stable")]

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, partial
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
@@ -19,7 +20,7 @@ from prtt.inference import openvino_runtime, quantisation
 from prtt.inference.compiled_cache import has_entries
 from prtt.inference.half_precision import HalfPrecision
 from prtt.inference.openvino_runtime import Compiled
-from prtt.inference.quantisation import Ranges, measure_ranges, quantise
+from prtt.inference.quantisation import Ranges, quantise
 from prtt.media.images import ImageSource, read_reduced
 from prtt.model import detr, encoder, layers, siglip
 from prtt.model.config import FrozenConfig
@@ -30,11 +31,8 @@ from prtt.model.siglip import PATCH, Siglip
 
 Runner = Callable[..., tuple[Tensor, ...]]
 
-# The rest stays in 32 bits. The stem and DETR's decoder are cheap and sensitive, and two of SigLIP's layers have rare
-# activations so large that no 8-bit range serves.
-_INT8_DETR = r"resnet\.layer|input_projection|encoder\.layers.*fc"
-_INT8_SIGLIP = r"^layers\.(?!(9|10)\.mlp\.fc2)"
 _STEPS = 12
+_CPU = torch.device("cpu")
 
 
 def input_size(width: float, height: float, side: int) -> tuple[int, int]:
@@ -54,25 +52,14 @@ def input_sizes(side: int) -> list[tuple[float, int, int]]:
     return [(ratio, *input_size(ratio, 1, side)) for ratio in ratios]
 
 
-def to_pixels(image: Image.Image, size: tuple[int, int]) -> Tensor:
+def to_pixels(image: Image.Image, size: tuple[int, int], device: torch.device = _CPU) -> Tensor:
     """An RGB image, resized, as bytes [3, H, W]."""
+    if device.type == "cuda":  # Pillow's filter, to within rounding; Pillow would take longer than the network
+        whole = torch.from_numpy(np.array(image)).to(device).permute(2, 0, 1)[None].float()
+        return F.interpolate(whole, size[::-1], mode="bilinear", antialias=True)[0].round().byte()
     # In NumPy, since PyTorch would start a second pool of threads beside the one that is running the network.
-    return torch.from_numpy(np.asarray(image.resize(size, Image.Resampling.BILINEAR)).transpose(2, 0, 1).copy())
-
-
-def calibrate(config: FrozenConfig, images: Sequence[Image.Image]) -> Ranges:
-    """The INT8 ranges that a model folder stores, measured on a few photos."""
-    ranges = calibrate_detr(Detr.from_pretrained(config.detr, config.backbone), images)
-    views = ((to_pixels(image, (224, 224))[None], torch.zeros(1, 1, 196)) for image in images)
-    found = measure_ranges(Siglip.from_pretrained(config.siglip), _INT8_SIGLIP, views)
-    return ranges | {f"siglip.{name}": value.half() for name, value in found.items()}
-
-
-def calibrate_detr(network: Detr, images: Iterable[Image.Image]) -> Ranges:
-    """The same for DETR alone, which is all that a model with learned queries needs. It may be on any device."""
-    photos = ((to_pixels(image, input_size(*image.size, 512))[None],) for image in images)
-    found = measure_ranges(deepcopy(network).cpu().float().eval(), _INT8_DETR, photos)
-    return {f"detr.{name}": value.half() for name, value in found.items()}
+    resized = np.asarray(image.resize(size, Image.Resampling.BILINEAR))
+    return torch.from_numpy(resized.transpose(2, 0, 1).copy()).to(device)
 
 
 class FrozenNetworks:
@@ -102,12 +89,11 @@ class FrozenNetworks:
         self._loading = threading.Lock()
 
     def read(self, source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
-        """DETR's input [3, H, W] for a photo, and the width and height of the upright original."""
-        if self._test_size is not None:
-            image, size = read_reduced(source, self._test_size[0])
-            return to_pixels(image, fitted_size(*size, *self._test_size)), size
-        image, size = read_reduced(source, self.config.image_side)
-        return to_pixels(image, input_size(*size, self.config.image_side)), size
+        """DETR's input [3, H, W] for a photo, on the device, and the width and height of the upright original."""
+        side, test_size = self.config.image_side, self._test_size
+        image, size = read_reduced(source, side if test_size is None else test_size[0])
+        wanted = input_size(*size, side) if test_size is None else fitted_size(*size, *test_size)
+        return to_pixels(image, wanted, self.device), size
 
     @cached_property
     def detr(self) -> Runner:
@@ -153,7 +139,9 @@ class FrozenNetworks:
             threading.Thread(target=load, name="prtt-load").start()
 
     def _in_torch(self, network: nn.Module) -> Runner:
-        return (HalfPrecision(network) if self.device.type == "cuda" and not self._exact else network).to(self.device)
+        if self.device.type == "cuda" and not self._exact:
+            network = HalfPrecision(network, cudnn=torch.version.hip is None)  # AMD's GPUs are called cuda too
+        return network.to(self.device)
 
     def _compiled(
         self,

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,14 +14,37 @@ from prtt.model.encoder import FrozenNorm
 class HalfPrecision(nn.Module):
     """A copy of `network` for inference. Its outputs are in 32 bits."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, cudnn: bool = False) -> None:
+        """With `cudnn`, each convolution of the ResNet's blocks adds and rectifies in the same kernel."""
+        from torchvision.models.resnet import Bottleneck
+
         super().__init__()
         self.network = deepcopy(network).eval().requires_grad_(False)
         _fold_batch_norms(self.network)  # first, since a variance can be too small or too large for 16 bits
+        for name, module in list(self.network.named_modules()):
+            if cudnn and isinstance(module, Bottleneck):
+                self.network.set_submodule(name, _FusedBlock(module))
         self.network.to(dtype=torch.float16, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
         return tuple(x.float() for x in self.network(pixels.contiguous(memory_format=torch.channels_last), *others))
+
+
+class _FusedBlock(nn.Module):
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.first, self.second, self.last = block.conv1, block.conv2, block.conv3
+        self.shortcut = block.downsample or nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = x
+        for layer in (self.first, self.second):
+            inner = torch.cudnn_convolution_relu(inner, layer.weight, *_settings(layer))
+        return torch.cudnn_convolution_add_relu(inner, self.last.weight, self.shortcut(x), 1, *_settings(self.last))
+
+
+def _settings(layer: nn.Conv2d) -> tuple[Any, ...]:
+    return layer.bias, layer.stride, layer.padding, layer.dilation, layer.groups
 
 
 def _fold_batch_norms(network: nn.Module) -> None:

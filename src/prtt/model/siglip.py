@@ -78,7 +78,9 @@ class Siglip(nn.Module):
         """
         x = self.patch_embedding(pixels.to(self.probe.dtype) / 127.5 - 1)
         positions = self.position_embedding.weight.T.reshape(1, EMBEDDING, _GRID, _GRID)
-        x = map_to_tokens(x + F.interpolate(positions, x.shape[-2:], mode="bicubic"))
+        if x.shape[-1] != _GRID:
+            positions = F.interpolate(positions, x.shape[-2:], mode="bicubic")
+        x = map_to_tokens(x + positions)
         for layer in self.layers:
             x = layer(x)
         x = self.post_layernorm(x)

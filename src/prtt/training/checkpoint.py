@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from prtt.core.errors import PrttError
-from prtt.core.files import atomic_path
+from prtt.core.files import atomic_path, remove_partials
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +37,7 @@ class Checkpoint:
                 raise PrttError(f"cannot write {self.path}: is the disk full?") from error
 
     def restore(self) -> None:
-        for leftover in self.path.parent.glob(f".*.partial{self.path.suffix}"):  # of a run killed while it saved
-            leftover.unlink(missing_ok=True)
+        remove_partials(self.path.parent)
         if not self.path.exists():
             return
         try:

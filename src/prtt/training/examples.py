@@ -12,6 +12,7 @@ import torch
 from prtt.core.annotations import Dataset, Photo
 from prtt.core.body import KEYPOINT_COUNT, KEYPOINT_MIRROR, MAX_STATES, PART_STATES, PARTS
 from prtt.model.config import ModelConfig
+from prtt.model.network import Prtt
 
 NO_OBJECT = -1
 IDLE_STATES = np.array([len(states) - 1 for states in PART_STATES])
@@ -106,6 +107,14 @@ def _example(photo: Photo, path: Path | None, verb_index: dict[str, int], class_
         states=states,
         path=path,
     )
+
+
+@torch.no_grad()
+def start_from_priors(network: Prtt, *label_sets: Sequence[Example]) -> None:
+    """Before training, let how usual a verb is for an object, in any set of labels, outweigh the random verb head."""
+    priors = torch.stack([verb_priors(examples, network.config) for examples in label_sets])
+    network.verb_prior.weight.copy_(priors.amax(0))
+    network.verb_head.weight.mul_(0.1)
 
 
 def verb_priors(examples: Sequence[Example], config: ModelConfig) -> torch.Tensor:

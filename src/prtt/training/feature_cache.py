@@ -30,7 +30,7 @@ class FeatureCache:
 
     @torch.no_grad()
     def _extract(self, photo: Path) -> dict[str, Tensor]:
-        pixels = self.frozen.read(photo)[0][None].to(self.frozen.device)
+        pixels = self.frozen.read(photo)[0][None]
         fine, middle, projected, memory, queries = (x.cpu().contiguous() for x in self.frozen.detr(pixels))
         stored = {"projected": projected.half(), "memory": memory.half(), "queries": queries.half()}
         for name, values in (("fine", fine), ("middle", middle)):

@@ -1,9 +1,7 @@
 """The one training loop: AdamW on any number of processes, resumable at any step."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from prtt.core.ahead import mapped_ahead
 from prtt.core.errors import PrttError
 from prtt.inference.processes import Team
 from prtt.training.checkpoint import Checkpoint
@@ -106,10 +105,4 @@ def _loaded(batch_at: Callable[[int], Any], steps: range, schedule: Schedule) ->
             torch.manual_seed(schedule.seed_at(step))
             yield batch_at(step)
         return
-    with ThreadPoolExecutor(schedule.workers) as pool:
-        pending: deque[Future[Any]] = deque()
-        for step in steps:
-            pending.append(pool.submit(batch_at, step))
-            if len(pending) > schedule.workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    yield from mapped_ahead(batch_at, steps, schedule.workers, schedule.workers)

@@ -17,7 +17,7 @@ from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
 from prtt.model.settings import Settings
 from prtt.training.ablation import Score, Trial, row_config
-from prtt.training.examples import Example, to_examples, verb_priors
+from prtt.training.examples import Example, start_from_priors, to_examples
 from prtt.training.feature_cache import FeatureCache
 from prtt.training.job import Job, photo_path
 from prtt.training.mixture import Mixture, Source
@@ -67,7 +67,7 @@ class PairStudy(Settings):
             for examples in (pictured, *(to_examples(dataset, VCOCO_VERBS, OBJECTS) for dataset in (unseen, scored)))
         )
         people = gather_people([(x, photo_path(unseen, x)) for x in split_held_out(unseen.photos)[1]], cache)
-        pose = PoseNoise(*(in_box_shares(x).numpy() for x in (estimate(base.network.pose, people), people.keypoints)))
+        pose = PoseNoise(in_box_shares(estimate(base.network.pose, people)), in_box_shares(people.keypoints))
         noise = DetectorNoise(detected, base.network.config.detections)
         sources = [Source(bare), Source(pictured, [sighting for _, sighting in photos], self.photo_passes)]
         allowed = key_mask(OBJECTS, VCOCO_VERBS, vcoco().entries).float()
@@ -100,6 +100,5 @@ def _network(config: ModelConfig, base: Prtt, examples: list[Example]) -> Prtt:
     if network.part_states is not None and network.part_states.semantics is not None:
         assert base.part_states is not None and base.part_states.semantics is not None
         network.part_states.semantics.set_words(base.part_states.semantics.words)
-    network.verb_prior.weight.copy_(verb_priors(examples, config))
-    network.verb_head.weight.mul_(0.1)
+    start_from_priors(network, examples)
     return network

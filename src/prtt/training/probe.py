@@ -17,7 +17,7 @@ def embed(pipeline: Pipeline, pixels: Tensor, judged: Judged) -> Tensor:
     device = judged.scores.device
     sizes = torch.from_numpy(judged.example.size)[None].to(device)
     scores = pipeline.table(judged.scores, judged.pairs.object_classes)
-    return pipeline.look(pixels[None].to(device), sizes, judged.pairs, scores)[0]
+    return pipeline.look(pixels[None], sizes, judged.pairs, scores)[0]
 
 
 def fit_probe(judged: Sequence[Judged], embeddings: Sequence[Tensor], allowed: Tensor, penalty: float) -> nn.Linear:

@@ -7,6 +7,7 @@ size: a shifted box, a duplicate, a wrong class, or nothing. Each keypoint borro
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
 
 from prtt.core.body import KEYPOINT_COUNT
 from prtt.core.boxes import area, iou_matrix
@@ -90,11 +91,11 @@ class DetectorNoise:
 
 
 class PoseNoise:
-    def __init__(self, estimated: np.ndarray, labelled: np.ndarray) -> None:
+    def __init__(self, estimated: Tensor, labelled: Tensor) -> None:
         """Keypoints [N, 17, 3] of people whom the estimator was not trained on, as shares of their boxes."""
         seen, unseen = [], []
         for joint in range(KEYPOINT_COUNT):
-            found, truth = estimated[:, joint], labelled[:, joint]
+            found, truth = estimated[:, joint].numpy(), labelled[:, joint].numpy()
             there = truth[:, 2] > 0
             errors = np.column_stack([found[:, :2] - truth[:, :2], found[:, 2]])
             # Repeated to one length, so that a draw is one indexing step. A joint with no donor gets zeros.

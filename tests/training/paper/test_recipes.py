@@ -42,9 +42,9 @@ def test_the_settings_are_those_of_section_4_2(name):
     assert recipe.model.frozen.detr.endswith(name.rpartition("-r")[2])
 
 
-@pytest.mark.parametrize(("benchmark", "depth"), [("vcoco", 50), ("hico", 50), ("vcoco", 101), ("hico", 101)])
+@pytest.mark.parametrize(("dataset", "depth"), [("vcoco", 50), ("hico", 50), ("vcoco", 101), ("hico", 101)])
 def test_a_recipe_trains_from_the_benchmarks_folder_and_its_output_predicts(
-    benchmark, depth, base, vcoco, hico, portrait, tmp_path
+    dataset, depth, base, vcoco, hico, portrait, tmp_path
 ):
     overrides = [*SMALL, f"base={base}", "schedule.batch_size=2"]
     if depth == 101:
@@ -52,8 +52,8 @@ def test_a_recipe_trains_from_the_benchmarks_folder_and_its_output_predicts(
     else:
         overrides += [f"hake.labels={hico}/hake/hake.json", "hake.pretraining.batch_size=2"]
     train(
-        f"paper-{benchmark}-r{depth}",
-        {"vcoco": vcoco, "hico": hico}[benchmark],
+        f"paper-{dataset}-r{depth}",
+        {"vcoco": vcoco, "hico": hico}[dataset],
         tmp_path,
         max_steps=2,
         overrides=overrides,
@@ -62,7 +62,7 @@ def test_a_recipe_trains_from_the_benchmarks_folder_and_its_output_predicts(
     *_, losses, scored = records(tmp_path, "train")
     assert losses["step"] == 2 and 0 <= scored["validation"] <= 100
     assert all(0 < losses[name] < math.inf for name in ("box", "overlap", "object", "verb", "interaction", "auxiliary"))
-    assert ("part_state" in losses) == ((benchmark, depth) == ("hico", 50))  # V-COCO's pairs have no part states
+    assert ("part_state" in losses) == ((dataset, depth) == ("hico", 50))  # V-COCO's pairs have no part states
     model = Model.load(tmp_path)
     assert model.network.config.parts.named == (depth == 50)
     if depth == 50:
@@ -74,7 +74,7 @@ def test_a_recipe_trains_from_the_benchmarks_folder_and_its_output_predicts(
     assert not torch.equal(model.network.pose.positions, Model.load(base).network.pose.positions)
     found = Detector(model).predict(portrait, threshold=0, top_k=5).interactions
     assert found
-    assert {each.verb for each in found} <= set(VCOCO_VERBS if benchmark == "vcoco" else HICO_VERBS)
+    assert {each.verb for each in found} <= set(VCOCO_VERBS if dataset == "vcoco" else HICO_VERBS)
     assert not (tmp_path / "work").exists()
 
 

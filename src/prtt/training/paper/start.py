@@ -11,7 +11,7 @@ from prtt.model.language import bert_vectors
 from prtt.model.network import Prtt
 from prtt.model.paper import start_from_detr
 from prtt.model.semantics import table_phrases
-from prtt.training.examples import Example, verb_priors
+from prtt.training.examples import Example, start_from_priors
 
 _RARE = 0.01  # each verb's chance at the start, as focal losses need
 
@@ -35,8 +35,7 @@ def new_network(config: ModelConfig, base: Prtt, from_detr: bool, prior_from: Se
             network.part_states.semantics.set_words(bert_vectors(config.frozen.bert, table_phrases(config.objects)))
     network.verb_head.bias.fill_(0 if prior_from else math.log(_RARE / (1 - _RARE)))
     if prior_from:
-        network.verb_prior.weight.copy_(verb_priors(prior_from, config))
-        network.verb_head.weight.mul_(0.1)
+        start_from_priors(network, prior_from)
     return network
 
 

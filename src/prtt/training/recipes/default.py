@@ -16,10 +16,10 @@ from prtt.core.errors import PrttError
 from prtt.core.vocabulary import BUILT_IN, SHIPPED_VERBS
 from prtt.core.wording import caption
 from prtt.evaluation import evaluate
+from prtt.inference.calibration import calibrate, calibration_photos
 from prtt.inference.detector import choose_device
-from prtt.inference.frozen import FrozenNetworks, calibrate
+from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.verb_table import VerbTable, vocabulary_of
-from prtt.media.images import read_image
 from prtt.model.config import ModelConfig, PairedDetectionsConfig
 from prtt.model.detr import pretrained_state, substate
 from prtt.model.folder import Model
@@ -29,7 +29,7 @@ from prtt.model.scoring import AppearanceConfig, CaptionGains, ScoringConfig
 from prtt.model.semantics import table_phrases
 from prtt.model.settings import Settings
 from prtt.training import public_labels
-from prtt.training.examples import Example, to_examples, verb_priors
+from prtt.training.examples import Example, start_from_priors, to_examples
 from prtt.training.feature_cache import FeatureCache
 from prtt.training.job import Job, photo_path, with_progress
 from prtt.training.loop import Schedule
@@ -44,8 +44,6 @@ from prtt.training.validation import choose_thresholds, judge, to_results
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-_CALIBRATION_PHOTOS = 24
 
 
 def split_held_out(items: Sequence[T]) -> tuple[list[T], list[T]]:
@@ -100,10 +98,8 @@ class DefaultRecipe(Settings):
         network = self._network(job)
         config = network.config
 
-        sample = unseen.photos[:: max(1, len(unseen.photos) // _CALIBRATION_PHOTOS)][:_CALIBRATION_PHOTOS]
-        ranges = job.kept(
-            "ranges", lambda: calibrate(config.frozen, [read_image(photo_path(unseen, p)) for p in sample])
-        )
+        paths = [photo_path(unseen, photo) for photo in unseen.photos]
+        ranges = job.kept("ranges", lambda: calibrate(config.frozen, calibration_photos(paths)))
         cache = FeatureCache(job.work / "features", FrozenNetworks(config.frozen, ranges, choose_device("auto")))
         pose = job.kept("pose", lambda: self._train_pose(job, network, seen, unseen, cache))
         network.pose.load_state_dict(substate(pose, "weights."))
@@ -116,9 +112,7 @@ class DefaultRecipe(Settings):
         names = {photo.file_name for photo in seen.photos}
         vcoco = [example for example in vcoco if example.name not in names] or vcoco
         hake = [example for example in split_held_out(hake)[0] if len(example.pairs)]
-        self._train_verbs(
-            job, network, vcoco, hake, detected, PoseNoise(pose["estimated"].numpy(), pose["labelled"].numpy())
-        )
+        self._train_verbs(job, network, vcoco, hake, detected, PoseNoise(pose["estimated"], pose["labelled"]))
 
         frozen = config.frozen.model_copy(update={"image_side": self.final_side})
         network.config = config = config.model_copy(update={"frozen": frozen, "scoring": self.final_scoring})
@@ -169,11 +163,7 @@ class DefaultRecipe(Settings):
         derive_states(vcoco, hake, config.verbs)
         public_labels.add_equivalents(vcoco, config.verbs)
         borrow_keypoints([example for number, example in enumerate(hake) if number % 5 < 3], vcoco, rng)
-        with torch.no_grad():
-            network.verb_prior.weight.copy_(
-                torch.maximum(*(verb_priors(examples, config) for examples in (vcoco, hake)))
-            )
-            network.verb_head.weight.mul_(0.1)
+        start_from_priors(network, vcoco, hake)
 
         objective = PairObjective(network, public_labels.label_sets(config))
         noise = DetectorNoise(detected, config.detections)

@@ -16,11 +16,11 @@ from prtt.core.classes import HICO_VERBS
 from prtt.core.errors import PrttError
 from prtt.evaluation import evaluate
 from prtt.evaluation.scores import scorable_protocol
+from prtt.inference.calibration import calibrate_detr, calibration_photos
 from prtt.inference.detector import Detector
-from prtt.inference.frozen import FrozenNetworks, calibrate_detr
+from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.processes import Team
 from prtt.inference.shared_predictions import shared_predictions
-from prtt.media.images import read_image
 from prtt.model.config import LearnedQueriesConfig, ModelConfig
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
@@ -49,7 +49,6 @@ from prtt.training.updates import training_device
 
 log = logging.getLogger(__name__)
 
-_CALIBRATION_PHOTOS = 24
 _SCHEDULE = Schedule(
     epochs=100,
     learning_rate=1e-4,
@@ -151,9 +150,10 @@ class PaperRecipe(Settings):
         assert network.detr is not None
         if self.frozen_backbone and (ranges := _shared_ranges(base, config)):
             return Model(network, ranges)  # those that the features were computed with
-        count = min(_CALIBRATION_PHOTOS, job.max_steps or _CALIBRATION_PHOTOS)  # a trial run is quick in this too
-        sample = (read_image(x.path) for x in examples[:: max(1, len(examples) // count)][:count] if x.path)
-        return Model(network, calibrate_detr(network.detr, sample) if Team.launched().leads else {})
+        if not Team.launched().leads:
+            return Model(network)
+        sample = calibration_photos([x.path for x in examples if x.path], job.max_steps)  # a trial run stays quick
+        return Model(network, calibrate_detr(network.detr, sample))
 
     def _rate_of(self, name: str) -> float:
         return self.backbone_rate if ".resnet." in name else self.head_rate if ".pair_stage." in name else 1.0
