@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from prtt.core.annotations import Dataset, Label, Photo
 from prtt.core.body import KEYPOINT_COUNT
@@ -32,7 +33,7 @@ def read(data: Path, name: str) -> Dataset:
 def labelled_by(model: Path, dataset: Dataset) -> list[Photo]:
     """The photos in which the model, given the true boxes and keypoints, finds a V-COCO verb with an object."""
     network, allowed, rng = Model.load(model).network, vcoco().entries, np.random.default_rng(0)
-    config, exact = network.config, np.full((1, KEYPOINT_COUNT, 3), 0.7, np.float32)
+    config, exact = network.config, torch.full((1, KEYPOINT_COUNT, 3), 0.7)
     photos = []
     for photo, example in zip(dataset.photos, to_examples(dataset, config.verbs, config.objects), strict=True):
         taught = model_labelled(network, example, PoseNoise(exact, exact), rng)

@@ -3,16 +3,15 @@
 from pathlib import Path
 from statistics import median
 
-import av
 from setting import Setting
 from timing import PRTT, in_turns, row, watched
-
-from prtt.video import Clip, VideoAnalysis
 
 _FPS, _SECONDS = 5, 5
 
 
 def frames(setting: Setting) -> None:
+    from prtt.video import Clip, VideoAnalysis  # here, so that the other rows run without the extra
+
     assert setting.clip is not None
     detector, photos = setting.detector, []
     for frame in Clip(setting.clip).frames(_FPS):
@@ -40,6 +39,8 @@ def long_clip(setting: Setting) -> None:
 
 
 def _repeat(source: Path, target: Path, times: int) -> None:
+    import av
+
     with av.open(source) as first, av.open(target, "w") as output:
         stream = output.add_stream_from_template(first.streams.video[0])
         for number in range(times):

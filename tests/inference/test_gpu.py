@@ -10,7 +10,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from prtt import Detector
+from prtt import Detector, PrttError
 from prtt.inference.frozen import to_pixels
 from prtt.inference.half_precision import HalfPrecision
 from prtt.model.config import FrozenConfig
@@ -80,18 +80,34 @@ def test_the_pipeline_never_waits_for_the_host(build, monkeypatch):
     assert findings.scores.shape == (3, 100, len(pipeline.table.verbs))
 
 
+def test_photos_of_unlike_shapes_share_a_window(portrait, monkeypatch):
+    """As on a GPU, though here each photo's rows are trimmed to another length."""
+    monkeypatch.setattr("prtt.inference.detector._batch_size", lambda device: 4)
+    detector = Detector.from_pretrained(device="cpu", fast=True)
+    photos = [portrait, "absent.jpg", portrait.crop((0, 0, 512, 300)), portrait.crop((0, 0, 60, 50))]
+    first, error, *rest = detector.predict_many(photos, attention=True)
+    assert isinstance(error, PrttError) and first.interactions
+    for result, photo in zip([first, *rest], [portrait, *photos[2:]], strict=True):
+        alone = detector.predict(photo, attention=True)
+        assert result.interactions == alone.interactions
+        assert all(
+            (a.attention == b.attention).all() for a, b in zip(*(x.interactions for x in (result, alone)), strict=True)
+        )
+
+
 @needs_gpu
 def test_a_gpu_gives_what_the_cpu_gives_alone_in_a_batch_and_from_a_graph(portrait):
-    photos = [portrait, portrait.transpose(0), portrait.resize((700, 500))]
+    photos = [portrait, portrait.transpose(0), portrait.crop((0, 60, 512, 560))]
     cpu, gpu = Detector.from_pretrained(device="cpu", int8=False), Detector.from_pretrained(device="cuda")
-    expected = [cpu.predict(photo, threshold=0).interactions[0] for photo in photos]
-    alone = [gpu.predict(photo, threshold=0) for photo in photos * 3]
-    for number, result in enumerate([*alone, *gpu.predict_many(photos * 16, threshold=0)]):
-        wanted = expected[number % 3]
-        found = next(x for x in result.interactions if (x.verb, x.object) == (wanted.verb, wanted.object))
-        assert found.score == pytest.approx(wanted.score, abs=0.05)
+    expected = [cpu.predict(photo).interactions[0] for photo in photos]
+    alone, mixed = [gpu.predict(photo) for photo in photos * 3], list(gpu.predict_many(photos * 16))
+    assert [*alone, *mixed] == alone[:3] * 19
+    stacked = list(gpu.predict_many(photos[:2] * 24))
+    for result, wanted in zip([*alone[:3], *stacked], [*expected, *expected[:2] * 24], strict=True):
+        found = result.interactions[0]
+        assert (found.phrase, found.score) == (wanted.phrase, pytest.approx(wanted.score, abs=0.05))
         assert found.person_box == pytest.approx(wanted.person_box, abs=5)
-    assert len(gpu._graphs.recordings) >= 2
+    assert sorted(shape[0] for _, shape in gpu._graphs.recordings) == [1, 1, 16]
 
 
 @needs_gpu

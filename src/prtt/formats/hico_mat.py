@@ -92,7 +92,7 @@ def _load(path: Path, names: set[str]) -> dict[str, Any]:
 
 def _verify(content: bytes) -> None:
     """Test the checksum of each compressed variable. SciPy parses first, and damage can crash the interpreter."""
-    if content[_HEADER_BYTES - 4 : _HEADER_BYTES] != b"\x00\x01IM":
+    if content[_HEADER_BYTES - 4 : _HEADER_BYTES] != b"\x00\x01IM" or 0 in content[:4]:  # as in version 4
         raise ValueError("its header is of another kind")
     position = _HEADER_BYTES
     while position < len(content):

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple, Self, Unpack
 
@@ -16,7 +16,7 @@ from prtt.core.ahead import mapped_ahead
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
 from prtt.inference.cuda_graphs import CudaGraphs
-from prtt.inference.findings import Findings, to_interactions
+from prtt.inference.findings import Findings, joined, to_interactions
 from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.questions import Options, Question, Questions
 from prtt.inference.verb_table import vocabulary_names
@@ -116,55 +116,49 @@ class Detector:
         # The caller may reuse an array or close a file once asked for the next.
         photos = mapped_ahead(read, sources, size, min(size, _READERS), lambda x: not isinstance(x, str | os.PathLike))
         while batch := list(islice(photos, size)):
-            answers: dict[int, Result | PrttError] = {n: x for n, x in enumerate(batch) if isinstance(x, PrttError)}
-            for group in _stackable({n: x for n, x in enumerate(batch) if isinstance(x, _Photo)}):
-                answers |= zip(group, self._answer(list(group.values()), question), strict=True)
-            yield from (answers[number] for number in range(len(batch)))
+            answers = iter(self._answer([x for x in batch if isinstance(x, _Photo)], question))
+            yield from (next(answers) if isinstance(x, _Photo) else x for x in batch)
 
     def _read(self, source: ImageSource) -> _Photo:
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
         return _Photo(name, *self.frozen.read(source))
 
     def _answer(self, photos: Sequence[_Photo], question: Question) -> list[Result]:
-        with self._lock, torch.no_grad():
-            if self.config.appearance is not None and question.pipeline.looks:
-                self.frozen.load_siglip_ahead(self.config.appearance.side)
-            pixels = torch.stack([photo.pixels for photo in photos])
-            sizes = torch.tensor([photo.size for photo in photos], dtype=torch.float32, device=self.device)
-            if self._graphs is None or question.attention:
-                findings, attention = question.pipeline(pixels, sizes, question.attention)
-            else:
-                findings, attention = self._graphs.run(question.pipeline, pixels, sizes), None
-            findings = Findings(*(field.cpu() for field in question.narrow(findings)))
+        if not photos:
+            return []
         table = question.pipeline.table
+        with self._lock, torch.no_grad():
+            found, attention = self._find(photos, question)
+            findings = Findings(*(field.cpu() for field in question.narrow(found)))
         return [
             Result(
-                photo.name,
-                *photo.size,
-                to_interactions(
-                    findings, n, table.verbs, table.objects, question.top_k, None if attention is None else attention[n]
-                ),
+                photo.name, *photo.size, to_interactions(findings, n, table.verbs, table.objects, question.top_k, its)
             )
-            for n, photo in enumerate(photos)
+            for n, (photo, its) in enumerate(zip_longest(photos, attention))
         ]
+
+    def _find(self, photos: Sequence[_Photo], question: Question) -> tuple[Findings, list[Tensor]]:
+        """The findings as one batch, and each photo's attention if it was asked for."""
+        pipeline = question.pipeline
+        if self.config.appearance is not None and pipeline.looks:
+            self.frozen.load_siglip_ahead(self.config.appearance.side)
+        sizes = torch.tensor([photo.size for photo in photos], dtype=torch.float32, device=self.device)
+        # A batch of part of the photos would not repay the tenths of a second that a GPU spends on each new shape.
+        if len({photo.pixels.shape for photo in photos}) == 1:
+            batches = [(torch.stack([photo.pixels for photo in photos]), sizes)]
+        else:
+            batches = [(photo.pixels[None], size[None]) for photo, size in zip(photos, sizes, strict=True)]
+        if self._graphs is not None and not question.attention:
+            return joined(self._graphs.run(pipeline, batches)), []
+        found, attention = zip(*(pipeline(*batch, question.attention) for batch in batches), strict=True)
+        return joined(found), [its for batch in attention if batch is not None for its in batch]
 
 
 def _batch_size(device: torch.device) -> int:
-    """A CPU gains nothing from batches. A GPU takes a photo for each gigabyte of its memory."""
+    """A CPU gains nothing from batches. A GPU takes two photos for each gigabyte of its memory."""
     if device.type != "cuda":
         return 1
-    return max(1, min(_GPU_BATCH, torch.cuda.get_device_properties(device).total_memory >> 30))
-
-
-def _stackable(photos: dict[int, _Photo]) -> Iterator[dict[int, _Photo]]:
-    """Groups of one shape. Their sizes are powers of two, so that few CUDA graphs serve all of them."""
-    shapes = {number: photo.pixels.shape for number, photo in photos.items()}
-    for _, alike in groupby(sorted(photos, key=shapes.__getitem__), shapes.get):
-        numbers = list(alike)
-        while numbers:
-            count = 2 ** (len(numbers).bit_length() - 1)
-            yield {number: photos[number] for number in numbers[:count]}
-            del numbers[:count]
+    return min(_GPU_BATCH, torch.cuda.get_device_properties(device).total_memory >> 29)
 
 
 def choose_device(name: str) -> torch.device:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from prtt.core.body import PART_STATES, PARTS
 from prtt.core.interactions import Interaction, PartState
@@ -39,6 +40,14 @@ def gather_findings(scores: Tensor, pairs: Pairs, verdict: Verdict) -> Findings:
         states = torch.stack([logits[:, :, n, : len(its) - 1].argmax(-1) for n, its in enumerate(PART_STATES)], -1)
         points, weights = verdict.parts.points, verdict.parts.weight_logits.float().sigmoid()
     return Findings(scores, pairs.person_boxes, pairs.object_boxes, pairs.object_classes, points, weights, states)
+
+
+def joined(batches: Sequence[Findings]) -> Findings:
+    """One batch. The rows that pad it have no score."""
+    if len(batches) == 1:
+        return batches[0]
+    photos = [[row for batch in field for row in batch] for field in zip(*batches, strict=True)]
+    return Findings(*(pad_sequence(field, batch_first=True) for field in photos))
 
 
 def to_interactions(

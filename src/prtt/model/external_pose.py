@@ -39,6 +39,7 @@ class ExternalPose:
         crops = self._processor(photos, boxes=boxes, return_tensors="pt").pixel_values.to(self._device)
         # ViTPose+ has one expert for each dataset that it was trained on. COCO's is the first.
         outputs = self._model(crops, dataset_index=torch.zeros(len(crops), dtype=torch.long, device=self._device))
+        outputs.heatmaps = outputs.heatmaps.float()  # they go through NumPy, which lacks mixed precision's bfloat16
         found = self._processor.post_process_pose_estimation(outputs, boxes=boxes)
         points, scores = (
             torch.stack([torch.stack([person[key] for person in photo]) for photo in found]).to(person_boxes)

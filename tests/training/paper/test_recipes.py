@@ -80,7 +80,7 @@ def test_a_recipe_trains_from_the_benchmarks_folder_and_its_output_predicts(
 
 def test_a_frozen_backbone_and_its_pose_estimator_stay_as_they_were(base, vcoco, tmp_path):
     overrides = ["frozen_backbone=true", "model.frozen.image_side=128", "model.pair_stage.max_pairs=4", "val_share=0"]
-    network = run("paper-vcoco-r50", vcoco, tmp_path, base, *overrides, "schedule.precision=bf16").network
+    network = run("paper-vcoco-r50", vcoco, tmp_path, base, *overrides, "schedule.precision=bf16").network.cpu()
     start, trained = pretrained_state("facebook/detr-resnet-50"), network.detr.state_dict()
     changed = {
         name.split(".")[0] for name in trained if not torch.equal(trained[name], start[name][: len(trained[name])])

@@ -95,12 +95,13 @@ class DefaultRecipe(Settings):
             raise PrttError(f"{job.data} is not a folder: this recipe needs one that holds {self.files.vcoco} and more")
         seen, unseen = (job.photos(job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
         labelled = [job.labels(job.data / path) for path in (self.files.vcoco, self.files.hake)]
-        network = self._network(job)
+        device = choose_device("auto")
+        network = self._network(job).to(device)
         config = network.config
 
         paths = [photo_path(unseen, photo) for photo in unseen.photos]
         ranges = job.kept("ranges", lambda: calibrate(config.frozen, calibration_photos(paths)))
-        cache = FeatureCache(job.work / "features", FrozenNetworks(config.frozen, ranges, choose_device("auto")))
+        cache = FeatureCache(job.work / "features", FrozenNetworks(config.frozen, ranges, device))
         pose = job.kept("pose", lambda: self._train_pose(job, network, seen, unseen, cache))
         network.pose.load_state_dict(substate(pose, "weights."))
         network.pose.requires_grad_(False)
