@@ -33,7 +33,7 @@ def multiply(source: Path, target: Path, factor: int) -> int:
 
 def timed(labels: Path, predictions: Path) -> tuple[float, float]:
     """CPU seconds (user and system) and wall seconds of one run."""
-    command = [sys.executable, "-c", "from prtt.cli.main import main; main()", "evaluate"]
+    command = [sys.executable, "-m", "prtt", "evaluate"]
     before, start = os.times(), time.perf_counter()
     subprocess.run([*command, "--data", labels, "--predictions", predictions], check=True, stdout=subprocess.DEVNULL)
     after = os.times()

@@ -22,7 +22,7 @@ import psutil
 
 from prtt.media.images import IMAGE_SUFFIXES
 
-PRTT = [sys.executable, "-c", "from prtt.cli.main import main; main()"]
+PRTT = [sys.executable, "-m", "prtt"]
 ROUNDS = 4
 
 

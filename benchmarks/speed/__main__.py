@@ -10,6 +10,7 @@ from pathlib import Path
 import commands
 import gpu
 import photos
+import scaling
 import stages
 import torch
 import training_step
@@ -31,7 +32,11 @@ MEASUREMENTS = {
     "long-clip": video.long_clip,
     "folder-rate": commands.folder_rate,
     "folder-memory": commands.folder_memory,
+    "tenfold-python": scaling.functions,
+    "tenfold-commands": scaling.commands,
 }
+NEEDS = {"frames": ["clip"], "long-clip": ["clip"], "training": ["labels"]}
+NEEDS |= dict.fromkeys(("tenfold-python", "tenfold-commands"), ["clip", "labels"])
 
 
 def main() -> None:
@@ -41,17 +46,16 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=30, help="how many photos to time")
     parser.add_argument("--folder-size", type=int, default=2000)
     parser.add_argument("--clip", type=Path, help="a video of a few seconds")
-    parser.add_argument("--labels", type=Path, help="V-COCO labels with their photos, for the training step")
+    parser.add_argument("--labels", type=Path, help="V-COCO labels with their photos")
     parser.add_argument("--model", type=Path)
     parser.add_argument("--device", default="cpu")
     given = parser.parse_args()
     found = sorted(path for path in given.photos.glob("*") if path.suffix.lower() in IMAGE_SUFFIXES)
     if not found or given.count < 1 or given.folder_size < 20:
         parser.error("give a folder with photos, a count of at least 1 and a folder size of at least 20")
-    needs = {"frames": "clip", "long-clip": "clip", "training": "labels"}
-    lacking = {name for name, option in needs.items() if getattr(given, option) is None}
+    lacking = {name for name, options in NEEDS.items() if not all(getattr(given, option) for option in options)}
     for name in lacking.intersection(given.only or ()):
-        parser.error(f"{name} needs --{needs[name]}")
+        parser.error(f"{name} needs --{' and --'.join(NEEDS[name])}")
     left_out = lacking | ({"batches", "agreement"} if given.device == "cpu" else {"stages"})
 
     if given.device.startswith("cuda"):

@@ -2,12 +2,11 @@
 
 import subprocess
 import sys
-from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
-from tempfile import mkdtemp
 
 import baseline
+from inputs import Inputs
 from setting import Setting
 from timing import PRTT, Run, in_turns, row, seconds, watched
 
@@ -30,7 +29,7 @@ def start(setting: Setting) -> None:
 
 def folder_rate(setting: Setting) -> None:
     """The command's time runs from its first result to its last, since `start` measures the rest."""
-    path = _folder(setting, 1 + 2 * setting.count)
+    path = Inputs(setting).folder(1 + 2 * setting.count)
     first, *rest = sorted(path.iterdir())
     detector = Detector.from_pretrained(setting.model, device=setting.device)  # as new to the shapes as the command
     detector.predict(first)
@@ -42,16 +41,9 @@ def folder_rate(setting: Setting) -> None:
 def folder_memory(setting: Setting) -> None:
     setting.detector.warm_up()  # or the first run would compile
     counts = setting.folder_size // 10, setting.folder_size
-    few, many = (_predict(setting, _folder(setting, count)).peak for count in counts)
+    few, many = (_predict(setting, Inputs(setting).folder(count)).peak for count in counts)
     detail = f"{many / few - 1:+.1%} against {counts[0]} photos"
     row(f"Peak memory, {counts[1]} photos", f"{many / 1e6:.0f} MB", detail)
-
-
-def _folder(setting: Setting, count: int) -> Path:
-    path = Path(mkdtemp(dir=setting.scratch))
-    for number, photo in enumerate(islice(cycle(setting.photos), count)):
-        (path / f"{number:06}{photo.suffix}").symlink_to(photo.resolve())
-    return path
 
 
 def _predict(setting: Setting, folder: Path) -> Run:

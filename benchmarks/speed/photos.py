@@ -7,6 +7,7 @@ from statistics import mean, median
 
 import numpy as np
 import torch
+from inputs import Inputs
 from PIL import Image, ImageOps
 from setting import Setting
 from timing import in_turns, row
@@ -47,9 +48,8 @@ def ratios(setting: Setting) -> None:
 
 
 def extremes(setting: Setting) -> None:
-    detector, crowd, large = setting.detector, setting.scratch / "crowd.jpg", setting.scratch / "large.jpg"
+    detector, crowd, large = setting.detector, setting.scratch / "crowd.jpg", Inputs(setting).photo(24, ".jpg")
     placed = _make_crowd(setting, crowd)
-    _make_large(setting.sample[1], large)
     contenders = {"usual": detector.predict, "crowd": lambda _: detector.predict(crowd)}
     times = in_turns(contenders | {"large": lambda _: detector.predict(large)}, setting.sample)
     usual, in_crowd, in_large = map(mean, times.values())
@@ -82,10 +82,3 @@ def _make_crowd(setting: Setting, path: Path) -> list[list[float]]:
             raise SystemExit("the photos show no upright person to make a crowd of")
     canvas.save(path, quality=90)
     return placed
-
-
-def _make_large(photo: Path, path: Path) -> None:
-    """With a camera's grain, since the time to decode depends on the size of the file."""
-    smooth = np.asarray(ImageOps.fit(Image.open(photo).convert("RGB"), (6000, 4000)), np.int16)
-    grain = np.random.default_rng(0).integers(-8, 9, (4000, 6000, 1), np.int16)
-    Image.fromarray((smooth + grain).clip(0, 255).astype(np.uint8)).save(path, quality=92)

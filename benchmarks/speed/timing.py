@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-PRTT = [sys.executable, "-c", "from prtt.cli.main import main; main()"]
+PRTT = [sys.executable, "-m", "prtt"]
 
 
 def row(name: str, figure: str, detail: str = "") -> None:

@@ -1,8 +1,8 @@
 """A frame against a photo of its size, and the memory that a longer clip takes."""
 
-from pathlib import Path
 from statistics import median
 
+from inputs import Inputs
 from setting import Setting
 from timing import PRTT, in_turns, row, watched
 
@@ -31,22 +31,7 @@ def frames(setting: Setting) -> None:
 def long_clip(setting: Setting) -> None:
     assert setting.clip is not None
     setting.detector.warm_up()  # or the first run would compile
-    longer = setting.scratch / "longer.mkv"
-    _repeat(setting.clip, longer, 10)
+    longer = Inputs(setting).clip(10)
     short, long = (watched([*PRTT, "predict", *setting.options, "--jsonl", "-", x]) for x in (setting.clip, longer))
     detail = f"{short.peak / 1e6:.0f} MB for {len(short.lines)} frames, {long.peak / 1e6:.0f} MB for {len(long.lines)}"
     row("Peak memory, a clip 10x as long", f"{long.peak / short.peak - 1:+.1%}", detail)
-
-
-def _repeat(source: Path, target: Path, times: int) -> None:
-    import av
-
-    with av.open(source) as first, av.open(target, "w") as output:
-        stream = output.add_stream_from_template(first.streams.video[0])
-        for number in range(times):
-            with av.open(source) as clip:
-                for packet in clip.demux(video=0):
-                    if packet.dts is not None:
-                        shift = number * round(clip.duration / av.time_base / packet.time_base)
-                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
-                        output.mux(packet)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from prtt import Detector
+from prtt.inference import views
 from prtt.inference.calibration import calibrate_detr
 from prtt.inference.detector import faster
 from prtt.inference.frozen import FrozenNetworks, input_size, input_sizes, to_pixels
@@ -49,8 +50,8 @@ def test_detr_in_8_bits_stays_near_32(exact, rounded, portrait):
 @torch.no_grad()
 def test_siglip_in_8_bits_stays_near_32(exact, rounded, portrait):
     side = Model.load(SHIPPED).network.config.appearance.side
-    views = torch.stack([to_pixels(x, (side, side)) for x in (portrait, portrait.crop((100, 300, 400, 600)))]).float()
-    inputs = views, torch.zeros(2, 1, (side // 16) ** 2)
+    crops = torch.stack([to_pixels(x, (side, side)) for x in (portrait, portrait.crop((100, 300, 400, 600)))]).float()
+    inputs = crops, torch.zeros(2, 1, (side // 16) ** 2)
     assert F.cosine_similarity(rounded.siglip(*inputs)[0], exact.siglip(*inputs)[0], -1).min() > 0.95
 
 
@@ -72,9 +73,15 @@ def test_the_fast_settings_leave_the_model_as_it_was():
     assert faster(model).network.config.frozen.image_side < side == model.network.config.frozen.image_side
 
 
-def test_siglip_is_spent_only_on_photos_with_people(detector, portrait, monkeypatch):
+def test_siglip_is_spent_only_where_a_verb_is_in_doubt(portrait, monkeypatch):
+    detector = Detector.from_pretrained(device="cpu")
     monkeypatch.setattr(detector.frozen, "siglip", Mock(wraps=detector.frozen.siglip))
     assert detector.predict(np.zeros((48, 64, 3), np.uint8)).interactions == []
+    monkeypatch.setattr(views, "_UNSURE", 0.3)
+    monkeypatch.setattr(views, "_SURE", 0.4)
+    assert detector.predict(portrait).interactions[0].phrase == "wears tie"
     detector.frozen.siglip.assert_not_called()
-    detector.predict(portrait)
+    detector.predict(portrait, verbs=["wear"])
     detector.frozen.siglip.assert_called_once()
+    detector.predict(portrait.crop((0, 0, 512, 380)))  # without the tie, nothing is sure
+    assert detector.frozen.siglip.call_count == 2

@@ -24,7 +24,7 @@ from prtt.media.images import ImageSource
 from prtt.model.folder import SHIPPED, Model
 
 _FAST_SIDE = 0.7  # of the model's own
-_GPU_BATCH, _READERS = 16, 4
+_GPU_BATCH, _READERS = 16, 8
 
 
 class _Photo(NamedTuple):

@@ -2,15 +2,17 @@
 
 from typing import Protocol
 
+import torch
 from torch import Tensor, nn
 
+from prtt.core.vocabulary import BUILT_IN
 from prtt.inference.caption_evidence import CaptionEvidence, shifted
 from prtt.inference.findings import Findings, gather_findings
 from prtt.inference.frozen import Runner
 from prtt.inference.pair_nms import pair_nms
 from prtt.inference.proposals import propose
 from prtt.inference.verb_table import VerbTable
-from prtt.inference.views import Views, choose_views, describe, strengths
+from prtt.inference.views import Views, choose_views, describe, doubts, strengths
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs
 from prtt.model.siglip import EMBEDDING
@@ -67,12 +69,15 @@ class Pipeline(nn.Module):
         """SigLIP's embedding [B, Q, 768] of the likeliest pairs."""
         config = self.config.appearance
         assert config is not None
-        views = choose_views(pairs, strengths(pairs, scores, len(self.config.objects)), sizes, config)
+        # The network can be sure of a verb that it knows, and still know nothing of a typed or newly taught one.
+        spares = self.table.vocabulary.name in BUILT_IN
+        doubt = doubts(scores) if spares else torch.ones_like(pairs.object_scores)
+        views = choose_views(pairs, strengths(pairs, scores, len(self.config.objects)), doubt, sizes, config)
         if self._trims(pixels):
-            count = int(views.members.any(-1).sum(1).max())
-            if not count:  # nobody is in the photo
+            used = views.members.any(-1).any(0)
+            if not used.any():
                 return scores.new_zeros(*scores.shape[:2], EMBEDDING)
-            views = Views(*(field[:, :count] for field in views))
+            views = Views(*(field[:, used] for field in views))
         return describe(self.frozen.siglip, pixels, sizes, pairs, views, config.side)
 
     def _trims(self, pixels: Tensor) -> bool:

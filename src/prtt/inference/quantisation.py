@@ -58,6 +58,9 @@ def quantise(network: nn.Module, ranges: Ranges) -> None:
         else:
             rounded = nn.Sequential(module, _Round(measured))
         network.set_submodule(name, rounded)
+    for module in network.modules():
+        if isinstance(module, nn.GELU):  # the two forms differ by less than the rounding, and tanh is slow on AVX2
+            module.approximate = "none"
 
 
 def _peaks(weight: Tensor, dims: tuple[int, ...]) -> Tensor:

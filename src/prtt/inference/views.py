@@ -13,11 +13,12 @@ from prtt.model.scoring import AppearanceConfig
 from prtt.model.siglip import PATCH
 
 _MARGIN, _MAX_STRETCH, _INSIDE = 1.1, 1.4, 0.8
+_UNSURE, _SURE = 0.7, 0.8
 
 
 class Views(NamedTuple):
     boxes: Tensor  # [B, V, 4]
-    members: Tensor  # [B, V, Q]: the pairs that each view describes; a pair is in one view at most
+    members: Tensor  # [B, V, Q]: the weight of each view for each pair, from 0 to 1; a pair is in one view at most
 
 
 def strengths(pairs: Pairs, scores: Tensor, no_object: int) -> Tensor:
@@ -27,8 +28,16 @@ def strengths(pairs: Pairs, scores: Tensor, no_object: int) -> Tensor:
     return strength * torch.where(pairs.object_classes == no_object, 0.05, 1.0)
 
 
-def choose_views(pairs: Pairs, strength: Tensor, sizes: Tensor, config: AppearanceConfig) -> Views:
-    """Each view frames the strongest pair not yet seen. The last widens to take in the others that matter."""
+def doubts(scores: Tensor) -> Tensor:
+    """0 for a pair whose best verb the network is sure of. It fades from 1, so that no score jumps on the way."""
+    return ((_SURE - scores.amax(-1)) / (_SURE - _UNSURE)).clamp(0, 1)
+
+
+def choose_views(pairs: Pairs, strength: Tensor, doubt: Tensor, sizes: Tensor, config: AppearanceConfig) -> Views:
+    """Each view frames the strongest pair not yet seen. The last widens to take in the others that matter.
+
+    A view weighs as much as the most `doubt` [B, Q] that is left about a strong pair in it.
+    """
     regions, unseen = hull(pairs.person_boxes, pairs.object_boxes), pairs.valid
     boxes, members = [], []
     for number in range(config.views):
@@ -41,7 +50,8 @@ def choose_views(pairs: Pairs, strength: Tensor, sizes: Tensor, config: Appearan
         inside = unseen & (shared_area(regions, view) >= _INSIDE * areas(regions))
         inside = inside & (peak > (config.min_strength if number else 0))
         boxes.append(view)
-        members.append(inside)
+        strong = inside & (strength >= peak.clamp_max(config.min_strength))
+        members.append(inside * (doubt * strong).amax(1, keepdim=True))
         unseen = unseen & ~inside
     return Views(torch.cat(boxes, 1), torch.stack(members, 1))
 
@@ -56,7 +66,7 @@ def _framed(boxes: Tensor, sizes: Tensor) -> Tensor:
 def describe(
     siglip: Callable[..., tuple[Tensor, ...]], pixels: Tensor, sizes: Tensor, pairs: Pairs, views: Views, side: int
 ) -> Tensor:
-    """A unit embedding [B, Q, 768] of each pair, pooled over its own patches; zeros for a pair in no view."""
+    """Each pair's embedding [B, Q, 768], pooled over its own patches. Its length is the weight of its view."""
     shares = views.boxes / sizes.repeat(1, 2)[:, None]
     crops = F.avg_pool2d(roi_align(pixels.float(), shares, 2 * side, 2 * side).flatten(0, 1), 2)
     origin, scale = (x.repeat(1, 1, 2)[:, :, None] for x in (views.boxes[..., :2], sides(views.boxes)))

@@ -21,9 +21,10 @@ class _FeedForward(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.fc1, self.fc2 = nn.Conv2d(EMBEDDING, 4 * EMBEDDING, 1), nn.Conv2d(4 * EMBEDDING, EMBEDDING, 1)
+        self.gelu = nn.GELU("tanh")
 
     def forward(self, x: Tensor) -> Tensor:
-        return map_to_tokens(self.fc2(F.gelu(self.fc1(tokens_to_map(x)), approximate="tanh")))
+        return map_to_tokens(self.fc2(self.gelu(self.fc1(tokens_to_map(x)))))
 
 
 class _Layer(nn.Module):
