@@ -36,13 +36,13 @@ MEASUREMENTS = {
     "tenfold-commands": scaling.commands,
 }
 NEEDS = {"frames": ["clip"], "long-clip": ["clip"], "training": ["labels"]}
-NEEDS |= dict.fromkeys(("tenfold-python", "tenfold-commands"), ["clip", "labels"])
+NEEDS |= {name: ["clip", "labels"] for name in ("tenfold-python", "tenfold-commands")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder of photos of people, of mixed sizes")
-    parser.add_argument("--only", nargs="+", choices=MEASUREMENTS, help="by default, all that apply")
+    parser.add_argument("--only", nargs="+", choices=MEASUREMENTS, metavar="ROW", help=", ".join(MEASUREMENTS))
     parser.add_argument("--count", type=int, default=30, help="how many photos to time")
     parser.add_argument("--folder-size", type=int, default=2000)
     parser.add_argument("--clip", type=Path, help="a video of a few seconds")

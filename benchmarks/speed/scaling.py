@@ -81,12 +81,12 @@ def functions(setting: Setting) -> None:
         ("evaluate", 30, "results a photo"): lambda n: partial(evaluate, made.dataset(500), made.results(500, n)),
         ("intervals", 300, "photos"): lambda n: partial(intervals, scored(n)),
         ("compare", 300, "photos"): lambda n: partial(compare, scored(n), scored(n)),
-        ("VideoAnalysis", 1, "clips"): lambda n: drained(VideoAnalysis, detector, made.clip(n), fps=0.5),
+        ("VideoAnalysis", 2, "s of video"): lambda n: drained(VideoAnalysis, detector, made.clip(10), fps=1, until=n),
         ("find_events", 1000, "frames"): lambda n: partial(find_events, frames(n), n / 5),
         ("write_events", 1000, "frames"): lambda n: partial(write_events, made.path("events.csv"), events(n)),
         ("draw_timeline", 1000, "frames"): lambda n: partial(draw_timeline, events(n), n / 5),
         ("POST /predict", 1.2, "MP"): lambda n: post("/predict", made.photo(n, ".jpg")),
-        ("POST /predict/video", 1, "clips"): lambda n: post("/predict/video", made.clip(n), fps=0.5),
+        ("POST /predict/video", 2, "s of video"): lambda n: post("/predict/video", made.clip(10), fps=1, until=n),
     }
     _report(cases, runs=2)
 
@@ -113,12 +113,13 @@ def commands(setting: Setting) -> None:
         )
 
     jpeg = partial(made.photo, suffix=".jpg")
+    video = "predict {a} --fps 1 --draw {out} --events {out}.csv"
     files = " ".join(f"--set files.{name}=labels.json" for name in ("vcoco", "hake", "vcoco_photos", "pose_photos"))
     ablate = f"ablate --recipe pairs --data {{a.parent}} --test {{a}} {files} --rows base --seeds 1 --max-steps 20"
     cases: Cases = {
         ("predict --jsonl", 5, "photos"): on(made.folder, "predict {a} --jsonl {out}"),
         ("predict --draw", 1.2, "MP"): on(jpeg, "predict {a} --draw {out}"),
-        ("predict --draw", 1, "clips"): on(made.clip, "predict {a} --fps 0.5 --draw {out} --events {out}.csv"),
+        ("predict --draw", 2, "s of video"): lambda n: prtt(f"{video} --until {n}", a=made.clip(10)),
         ("predict --verbs", 1, "new verbs"): typed("predict {a}"),
         ("explain", 1.2, "MP"): on(jpeg, "explain {a} --out {out}.png"),
         ("export --verbs", 1, "new verbs"): typed("export {out}.onnx"),
@@ -139,8 +140,7 @@ def commands(setting: Setting) -> None:
 
 
 def _report(cases: Cases, runs: int) -> None:
-    """The best of `runs`. PRTT_CASES, if set, keeps the cases whose names hold it."""
+    """The best of `runs`."""
     for (name, size, unit), prepare in cases.items():
-        if os.environ.get("PRTT_CASES", "") in name:
-            small, large = (min(map(seconds, [prepare(factor * size)] * runs)) for factor in (1, 10))
-            row(name, f"{large / small:.1f}x", f"{small:.3f} s for {size:g} {unit}, {large:.3f} s for {10 * size:g}")
+        small, large = (min(map(seconds, [prepare(factor * size)] * runs)) for factor in (1, 10))
+        row(name, f"{large / small:.1f}x", f"{small:.3f} s for {size:g} {unit}, {large:.3f} s for {10 * size:g}")
