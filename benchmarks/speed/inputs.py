@@ -75,8 +75,10 @@ class Inputs:
             (folder / photos[-1].file_name).symlink_to(given.path_of(photo).resolve())
         return replace(given, photos=photos, image_dir=folder)
 
-    def labels(self, count: int) -> Path:
+    def labels(self, count: int, part_states: bool = False) -> Path:
         dataset = self.dataset(count)
+        for label in (label for photo in dataset.photos for label in photo.labels if part_states):
+            label.part_states = ()
         write_coco(dataset, path := dataset.image_dir.with_name("labels.json"))
         return path
 

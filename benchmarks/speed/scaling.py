@@ -134,7 +134,7 @@ def commands(setting: Setting) -> None:
         ("train finetune", 10, "photos"): on(
             made.labels, "train --recipe finetune --data {a} --out {out} --max-steps 20"
         ),
-        ("ablate pairs", 5, "photos"): on(made.labels, f"{ablate} --out {{out}}"),
+        ("ablate pairs", 5, "photos"): on(partial(made.labels, part_states=True), f"{ablate} --out {{out}}"),
     }
     _report(cases, runs=1)
 

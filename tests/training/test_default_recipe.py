@@ -1,8 +1,9 @@
 import pytest
 
-from prtt import Detector
+from prtt import Detector, PrttError
 from prtt.training.job import Job
 from prtt.training.mixture import Mixture
+from prtt.training.part_labels import derive_states
 from prtt.training.recipes import default, load_recipe
 from tests.training.portraits import write_portraits
 
@@ -26,3 +27,8 @@ def test_it_resumes_and_its_model_predicts(portrait, tmp_path, monkeypatch):
 
     found = Detector.from_pretrained(tmp_path / "out", int8=False).predict(portrait, vocabulary="vcoco", threshold=0)
     assert ("hold_obj", "tie") in {(one.verb, one.object) for one in found.interactions}
+
+
+def test_hake_labels_without_part_states_are_refused():
+    with pytest.raises(PrttError, match="has no part states"):
+        derive_states([], [], ["hold"])

@@ -6,7 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
-from prtt.cli.data import ImagesOption
+from prtt.cli.options import (
+    Images,
+    Labels,
+    MaxSteps,
+    Overrides,
+    words,
+)
 from prtt.core.errors import PrttError
 
 
@@ -14,19 +20,17 @@ def ablate(
     recipe: Annotated[
         str, Option(metavar="NAME|FILE", help="A paper-* recipe, pairs for the shipped pair stage, or a TOML file.")
     ],
-    data: Annotated[Path, Option(metavar="PATH", help="As for prtt train.")],
+    data: Labels,
     out: Annotated[Path, Option(metavar="DIR", help="For table.json and the models. A stopped run continues.")],
     test: Annotated[
         Path | None, Option(metavar="PATH", help="The labels to score. By default, the test split of --data.")
     ] = None,
     val: Annotated[Path | None, Option(metavar="PATH", help="Validation labels, for a paper-* recipe.")] = None,
-    images: ImagesOption = None,
-    rows: Annotated[str | None, Option(metavar="A,B", help="Only these rows, such as base,fr+v+s+is.")] = None,
+    images: Images = None,
+    rows: Annotated[list[str] | None, Option(metavar="A,B", help="Only these rows, such as base,fr+v+s+is.")] = None,
     seeds: Annotated[int, Option(metavar="N", min=1, help="Runs of each row.")] = 3,
-    max_steps: Annotated[int | None, Option(metavar="N", min=1, help="End each stage after N steps.")] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe. Repeatable.")
-    ] = None,
+    max_steps: MaxSteps = None,
+    overrides: Overrides = None,
 ) -> None:
     """Train and score each row of the paper's Table 3."""
     from prtt.inference.processes import Team
@@ -46,7 +50,7 @@ def ablate(
         raise PrttError("pairs runs in one process and keeps its last weights: use no launcher and no --val")
     else:
         usual, prepare = [row for row in ROWS if row != "qpic"], partial(study.trials, job, test)
-    chosen = usual if rows is None else list(dict.fromkeys(check_row(row.strip()) for row in rows.split(",")))
+    chosen = list(dict.fromkeys(map(check_row, words("--rows", rows) or usual)))
     paths = [path and str(path.resolve()) for path in (data, test, val, images)]
     table = run_table(prepare, chosen, seeds, out / "table.json", (study, max_steps, paths))
     if team.leads:

@@ -11,16 +11,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from prtt.cli.options import (
+    Images,
+    Split,
+)
 from prtt.core.errors import PrttError
-from prtt.core.files import refuse_overwrite, write_text
+from prtt.core.files import output_suffix, refuse_overwrite, write_text
 from prtt.core.text import printable
 
 data = typer.Typer(help="Check, summarise and convert labels.", no_args_is_help=True, rich_markup_mode=None)
 
-SplitOption = Annotated[str | None, Option(metavar="NAME", help="Which split of a dataset folder or MAT file.")]
-ImagesOption = Annotated[
-    Path | None, Option(metavar="DIR", help="The photos' folder. By default, it is looked for near the labels.")
-]
 _PathArgument = Annotated[Path, Argument(metavar="PATH", help="A label file or a dataset folder.")]
 _SHOWN = 10  # findings of each kind
 
@@ -34,8 +34,8 @@ class Format(StrEnum):
 @data.command()
 def check(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Label files or dataset folders.")],
-    split: SplitOption = None,
-    images: ImagesOption = None,
+    split: Split = None,
+    images: Images = None,
     everything: Annotated[bool, Option("--all", help=f"List every finding, not {_SHOWN} of each kind.")] = False,
 ) -> None:
     """Find bad records, missing photos, and photos that are in two splits."""
@@ -62,8 +62,8 @@ def check(
 @data.command()
 def stats(
     path: _PathArgument,
-    split: SplitOption = None,
-    images: ImagesOption = None,
+    split: Split = None,
+    images: Images = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Plot the counts: .png, .svg or .pdf.")] = None,
     sheet: Annotated[Path | None, Option(metavar="FILE", help="Draw labels on 12 photos: .jpg or .png.")] = None,
     json_file: Annotated[Path | None, Option("--json", metavar="FILE", help="Write the counts as JSON.")] = None,
@@ -96,7 +96,7 @@ def convert(
     path: Annotated[Path, Argument(metavar="PATH", help="A label file, a dataset folder, or .jsonl predictions.")],
     out: Annotated[Path, Argument(metavar="OUT", help="The .json or .csv file to write.")],
     to: Annotated[Format | None, Option(help="By default, csv for a .csv file and else prtt.")] = None,
-    split: SplitOption = None,
+    split: Split = None,
     threshold: Annotated[
         float | None, Option(metavar="T", help="For predictions: the least score to keep. By default, keep all.")
     ] = None,
@@ -113,8 +113,7 @@ def convert(
     from prtt.formats.sources import suffix_of
 
     to = to or (Format.csv if out.suffix.lower() == ".csv" else Format.prtt)
-    if out.suffix.lower() != (suffix := ".csv" if to == Format.csv else ".json"):
-        raise PrttError(f"cannot write {out}: the name should end in {suffix}")
+    output_suffix(out, [".csv" if to == Format.csv else ".json"])
     refuse_overwrite([path, *find_splits(path).values()], [out])
     split, file = choose_split(path, split, TRAINING_SPLITS)
     if threshold is None:

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from prtt.cli.data import ImagesOption, SplitOption
+from prtt.cli.options import (
+    Device,
+    Fast,
+    Fp32,
+    Images,
+    Labels,
+    Split,
+)
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path, refuse_overwrite, write_text
 from prtt.core.text import printable
@@ -27,14 +34,14 @@ _PROTOCOLS = (
 
 
 def evaluate(
-    data: Annotated[Path, Option(metavar="PATH", help="A label file or a dataset folder.")],
-    split: SplitOption = None,
+    data: Labels,
+    split: Split = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Score this .jsonl or .jsonl.gz file.")] = None,
     model: Annotated[
         str | None, Option(metavar="DIR", help="Run and score this model folder; default is the shipped model.")
     ] = None,
     protocol: Annotated[str | None, Option(metavar="NAME", help=_PROTOCOLS)] = None,
-    images: ImagesOption = None,
+    images: Images = None,
     per_class: Annotated[bool, Option("--per-class", help="Also print the AP of each class.")] = False,
     interval: Annotated[bool, Option("--interval", help="Add 95% intervals, by a bootstrap over photos.")] = False,
     baseline: Annotated[
@@ -50,9 +57,9 @@ def evaluate(
         str | None, Option(metavar="NAME", help="With --model. By default, the one that fits the labels.")
     ] = None,
     top_k: Annotated[int, Option(metavar="K", min=1, help="With --model: interactions per photo.")] = 100,
-    fast: Annotated[bool, Option("--fast", help="With --model: trade a little accuracy for speed.")] = False,
-    fp32: Annotated[bool, Option("--fp32", help="With --model: run in 32 bits, not 8 (16 on a GPU).")] = False,
-    device: Annotated[str, Option(metavar="NAME", help="With --model: auto, cpu, cuda, cuda:1, ...")] = "auto",
+    fast: Fast = False,
+    fp32: Fp32 = False,
+    device: Device = "auto",
 ) -> None:
     """Score a model or a predictions file against labels."""
     from prtt import evaluation as scoring

@@ -5,8 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from prtt.cli.options import (
+    Device,
+    OnlyObjects,
+    OnlyVerbs,
+    words,
+)
 from prtt.core.errors import PrttError
-from prtt.core.files import atomic_path, refuse_overwrite
+from prtt.core.files import atomic_path, output_suffix, refuse_overwrite
 from prtt.core.text import printable
 
 _FORMATS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
@@ -23,10 +29,10 @@ def explain(
     vocabulary: Annotated[
         str | None, Option(metavar="NAME", help="By default, the first that every model has.")
     ] = None,
-    only_verbs: Annotated[str | None, Option(metavar="A,B", help="Explain only these verbs.")] = None,
-    only_objects: Annotated[str | None, Option(metavar="A,B", help="Explain only these objects.")] = None,
+    only_verbs: OnlyVerbs = None,
+    only_objects: OnlyObjects = None,
     top_k: Annotated[int, Option(metavar="K", min=1, max=12, help="How many of the first model's pairs.")] = 3,
-    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1, ...")] = "auto",
+    device: Device = "auto",
 ) -> None:
     """Show where both decoders looked, and what each body part does."""
     from prtt.core.instances import group_by_pair
@@ -35,8 +41,8 @@ def explain(
     names = models or ["default"]
     if len(names) > 2:
         raise PrttError("give one --model, or two to compare")
-    if out.suffix.lower() not in _FORMATS:
-        raise PrttError(f"cannot write {out}: end its name in one of {', '.join(_FORMATS)}")
+    filters = {"only_verbs": words("--only-verbs", only_verbs), "only_objects": words("--only-objects", only_objects)}
+    output_suffix(out, _FORMATS)
     refuse_overwrite([photo], [out])
     image = read_image(photo)
 
@@ -50,7 +56,7 @@ def explain(
     if not shared:
         raise PrttError("the two models have no vocabulary in common, so their verbs cannot be compared")
     options = {"vocabulary": vocabulary or shared[0], "top_k": _EVERYTHING}
-    found = first.interactions(only_verbs=only_verbs, only_objects=only_objects, **options)[:100]
+    found = first.interactions(**filters, **options)[:100]
     # Attention and part states belong to a pair, so a second verb of one pair would repeat them.
     best = [group[0] for group in group_by_pair(found).values()][:top_k]
     if not best:

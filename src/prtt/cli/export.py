@@ -4,10 +4,17 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
-from prtt.cli.options import ModelFolder, TypedVerbs, VocabularyName, words
-from prtt.core.errors import PrttError
+from prtt.cli.options import (
+    Fast,
+    ModelFolder,
+    Threshold,
+    TypedVerbs,
+    VocabularyName,
+    words,
+)
+from prtt.core.files import output_suffix, refuse_overwrite
 
 
 def export(
@@ -15,14 +22,12 @@ def export(
     model: ModelFolder = None,
     vocabulary: VocabularyName = None,
     verbs: TypedVerbs = None,
-    threshold: Annotated[
-        float | None, Option(metavar="T", min=0, max=1, help="Lower scores become 0. By default, the model's.")
-    ] = None,
-    fast: Annotated[bool, Option("--fast", help="Trade a little accuracy for speed and a smaller file.")] = False,
+    threshold: Threshold = None,
+    fast: Fast = False,
 ) -> None:
     """Write a model as one ONNX file, with its vocabulary."""
-    if out.suffix != ".onnx" or out.is_dir():
-        raise PrttError(f"cannot write {out}: name a file that ends in .onnx")
+    output_suffix(out, [".onnx"])
+    refuse_overwrite([], [out])
     typed = words("--verbs", verbs)
 
     from prtt.inference.detector import faster

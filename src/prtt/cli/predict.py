@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from prtt.cli.options import ModelFolder, TypedVerbs, VocabularyName, words
+from prtt.cli.options import (
+    Device,
+    Fast,
+    Fp32,
+    ModelFolder,
+    OnlyObjects,
+    OnlyVerbs,
+    Threshold,
+    TypedVerbs,
+    VocabularyName,
+    words,
+)
 
 
 def predict(
@@ -20,15 +31,13 @@ def predict(
     model: ModelFolder = None,
     vocabulary: VocabularyName = None,
     verbs: TypedVerbs = None,
-    only_verbs: Annotated[list[str] | None, Option(metavar="A,B", help="Report only these verbs.")] = None,
-    only_objects: Annotated[list[str] | None, Option(metavar="A,B", help="Report only these objects.")] = None,
-    threshold: Annotated[
-        float | None, Option(metavar="T", min=0, max=1, help="The least score to report. By default, the model's.")
-    ] = None,
+    only_verbs: OnlyVerbs = None,
+    only_objects: OnlyObjects = None,
+    threshold: Threshold = None,
     top_k: Annotated[int, Option(metavar="K", min=1, help="The most interactions per photo or frame.")] = 100,
-    fast: Annotated[bool, Option("--fast", help="Trade a little accuracy for speed.")] = False,
-    fp32: Annotated[bool, Option("--fp32", help="Run in 32 bits, not 8 (16 on a GPU): slower, for reference.")] = False,
-    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1, ...")] = "auto",
+    fast: Fast = False,
+    fp32: Fp32 = False,
+    device: Device = "auto",
     jsonl: Annotated[
         str | None,
         Option(metavar="FILE", help="Write JSON Lines, not a table; - is stdout. A stopped run continues when rerun."),

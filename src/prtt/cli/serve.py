@@ -1,12 +1,16 @@
 """`prtt serve`."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from prtt.cli.options import (
+    Device,
+    Fast,
+    ModelFolder,
+)
 from prtt.core.errors import needs_extra
 from prtt.web.limits import Limits
 
@@ -14,9 +18,7 @@ _USUAL = Limits()
 
 
 def serve(
-    model: Annotated[
-        Path | None, Option(metavar="DIR", help="A model folder. By default, the shipped model.", readable=False)
-    ] = None,
+    model: ModelFolder = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 opens it to the network.")
     ] = "127.0.0.1",
@@ -27,8 +29,8 @@ def serve(
     max_upload: Annotated[int, Option(metavar="MB", min=1, help="The largest request.")] = _USUAL.upload_mb,
     max_clip: Annotated[int, Option(metavar="SECONDS", min=1, help="The longest clip.")] = _USUAL.clip_seconds,
     max_queue: Annotated[int, Option(metavar="N", min=1, help='Requests at once; more get "busy".')] = _USUAL.queue,
-    fast: Annotated[bool, Option("--fast", help="Trade a little accuracy for speed.")] = False,
-    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1, ...")] = "auto",
+    fast: Fast = False,
+    device: Device = "auto",
     log_requests: Annotated[bool, Option("--log-requests", help="Print a line for each request.")] = False,
 ) -> None:
     """Serve a web page and an HTTP API."""

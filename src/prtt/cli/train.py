@@ -5,24 +5,27 @@ from typing import Annotated
 
 from typer import Option
 
+from prtt.cli.options import (
+    Images,
+    Labels,
+    MaxSteps,
+    Overrides,
+    Split,
+)
 from prtt.core.errors import PrttError
 
 
 def train(
     recipe: Annotated[str, Option(metavar="NAME|FILE", help="finetune, default, a paper-* recipe, or a TOML file.")],
-    data: Annotated[Path, Option(metavar="PATH", help="A label file or a dataset folder.")],
+    data: Labels,
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write. A stopped run continues when rerun.")],
     val: Annotated[
         Path | None, Option(metavar="PATH", help="Validation labels. By default, a share of --data.")
     ] = None,
-    images: Annotated[
-        Path | None, Option(metavar="DIR", help="Where the photos are, if not beside the labels.")
-    ] = None,
-    split: Annotated[str | None, Option(metavar="NAME", help="Which split of --data to train on.")] = None,
-    max_steps: Annotated[int | None, Option(metavar="N", min=1, help="End each stage after N steps.")] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe. Repeatable.")
-    ] = None,
+    images: Images = None,
+    split: Split = None,
+    max_steps: MaxSteps = None,
+    overrides: Overrides = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a model that is already at --out.")] = False,
 ) -> None:
     """Train a model: on your own verbs, or as the paper does."""

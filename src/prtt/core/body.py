@@ -36,3 +36,5 @@ GROUP_STATES = {
 """The states of each group of parts. The last of each is `no_interaction`."""
 PART_STATES = tuple(GROUP_STATES[part.group] for part in PARTS)
 MAX_STATES = max(map(len, PART_STATES))
+ACTIVE = 0.5
+"""The weight from which a part counts as taking part in an interaction."""

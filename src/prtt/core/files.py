@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,6 +40,13 @@ def cache_dir() -> Path:
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("PRTT_CACHE") or user_cache_path("prtt"))
+
+
+def output_suffix(path: Path, known: Collection[str]) -> str:
+    """The suffix, in lower case, that says in which format `path` is to be written."""
+    if path.suffix.lower() not in known:
+        raise PrttError(f"cannot write {path}: the name should end in {' or '.join(known)}")
+    return path.suffix.lower()
 
 
 def refuse_overwrite(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from prtt.core.boxes import Box, iou
-from prtt.core.classes import COCO_NAMES
+from prtt.core.classes import COCO_NAMES, PERSON
 from prtt.core.errors import needs_extra
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
     from prtt.core.interactions import Interaction
 
-PERSON = "person"
 _COCO_IDS = {name: coco_id for coco_id, name in COCO_NAMES.items()}
 _SAME_BOX_IOU = 0.7  # learned queries each give their own box for one person
 

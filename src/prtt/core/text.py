@@ -1,5 +1,7 @@
 """File names and typed verbs, kept as text wherever they are shown."""
 
+import csv
+import io
 import unicodedata
 from collections.abc import Iterable
 
@@ -26,3 +28,9 @@ def spreadsheet_cell(text: str) -> str:
     """Text that a spreadsheet will not run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def csv_text(rows: Iterable[Iterable[str | float | None]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([spreadsheet_cell(x) if isinstance(x, str) else x for x in row] for row in rows)
+    return text.getvalue()

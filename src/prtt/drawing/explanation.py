@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
+from prtt.core.body import ACTIVE
 from prtt.core.boxes import Box
 from prtt.core.interactions import Interaction
 from prtt.core.text import printable
@@ -16,7 +17,7 @@ from prtt.drawing.style import person_colour
 
 _PERSON, _OBJECT, _PART = (tuple(channel / 255 for channel in person_colour(number)) for number in (1, 2, 3))
 _PANELS = ("Instance decoder", "Category decoder", "Part regions", "Part weights and states")
-_PANEL_INCHES, _LONGEST_SIDE, _ACTIVE = 3.2, 800, 0.5
+_PANEL_INCHES, _LONGEST_SIDE = 3.2, 800
 
 
 @dataclass(slots=True)
@@ -85,7 +86,7 @@ def _bars(panel: Axes, parts: Sequence[PartView]) -> None:
     panel.barh(range(len(ranked)), [part.weight for part in ranked], color=(*_PART, 0.6))
     panel.set_xlim(0, 1)
     for row, part in enumerate(ranked):
-        state = f": {part.state}" if part.state and part.weight >= _ACTIVE else ""
+        state = f": {part.state}" if part.state and part.weight >= ACTIVE else ""
         unseen = " (not seen)" if part.region is None else ""
         panel.text(0.01, row, f"{part.weight:.2f}  {part.name}{state}{unseen}".replace("_", " "), va="center", size=9)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from prtt.core.boxes import Box, area, intersection
+from prtt.core.boxes import Box, area
 
 _STEPS = 41  # candidate positions along each side of the picture
 _STAYING_PUT = 0.1  # a label that hops about cannot be read
@@ -24,20 +24,28 @@ class LabelPlacer:
         right, bottom = self._size[0] - width - gap, self._size[1] - height - gap
         if right < gap or bottom < gap:
             return None
-        grid = np.meshgrid(np.linspace(gap, right, _STEPS), np.linspace(gap, bottom, _STEPS))
-        lefts, tops = grid[0].ravel(), grid[1].ravel()
+        lefts, tops = np.linspace(gap, right, _STEPS), np.linspace(gap, bottom, _STEPS)
         if last is not None:
             lefts, tops = np.append(lefts, min(last[0], right)), np.append(tops, min(last[1], bottom))
-        spots = np.stack([lefts, tops, lefts + width, tops + height], -1)
-        to_edge = np.hypot(np.clip(x, spots[:, 0], spots[:, 2]) - x, np.clip(y, spots[:, 1], spots[:, 3]) - y)
-        to_centre = np.hypot(spots[:, 0] + width / 2 - x, spots[:, 1] + height / 2 - y)
-        hidden = intersection(spots[:, None], self._clear) / np.clip(area(self._clear), 1e-6, width * height)
-        costs = (to_edge + 0.2 * to_centre) / np.hypot(*self._size) + hidden @ self._costs
+        # Costs are [tops, lefts]. A shared area is a product of two lengths, so its sum over boxes is one of matrices.
+        weights = self._costs / np.clip(area(self._clear), 1e-6, width * height)
+        hidden, blocked = (
+            _shared(tops, height, boxes[:, 1::2]) * weight @ _shared(lefts, width, boxes[:, ::2]).T
+            for boxes, weight in ((self._clear, weights), (self._taken, 1.0))
+        )
+        to_edge = np.hypot(np.clip(x, lefts, lefts + width) - x, (np.clip(y, tops, tops + height) - y)[:, None])
+        to_centre = np.hypot(lefts + width / 2 - x, (tops + height / 2 - y)[:, None])
+        costs = np.where(blocked > 0, np.inf, (to_edge + 0.2 * to_centre) / np.hypot(*self._size) + hidden)
         if last is not None:
-            costs[-1] -= _STAYING_PUT
-        costs[intersection(spots[:, None], self._taken).any(1)] = np.inf
+            costs[-1, -1] -= _STAYING_PUT
         if np.isinf(costs.min()):
             return None
-        best = spots[costs.argmin()]
+        row, column = np.unravel_index(costs.argmin(), costs.shape)
+        best = lefts[column], tops[row], lefts[column] + width, tops[row] + height
         self._taken = np.vstack([self._taken, best + np.array([-gap, -gap, gap, gap])])
-        return best[0], best[1], best[2], best[3]
+        return best
+
+
+def _shared(starts: np.ndarray, length: float, spans: np.ndarray) -> np.ndarray:
+    """How much [S, N] of each of `spans` [N, 2] is covered by a stretch of `length` from each of `starts`."""
+    return (np.minimum(starts[:, None] + length, spans[:, 1]) - np.maximum(starts[:, None], spans[:, 0])).clip(0)

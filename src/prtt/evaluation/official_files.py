@@ -15,7 +15,7 @@ import numpy as np
 from prtt.core.annotations import Photo
 from prtt.core.classes import HICO_CLASSES, VCOCO_CLASSES
 from prtt.core.errors import PrttError
-from prtt.core.files import atomic_path
+from prtt.core.files import atomic_path, output_suffix
 from prtt.evaluation.arrays import NONE, Scene
 from prtt.evaluation.hico import class_positions
 from prtt.formats.hico_mat import COMPRESSED_ELEMENT
@@ -28,9 +28,7 @@ _CELL_CLASS, _DOUBLE_CLASS = 1, 6
 def official_writer(path: Path) -> Callable[[Scene, Path], None]:
     """The writer that the suffix of `path` asks for."""
     writers = {".mat": write_hico_mat, ".pkl": write_vcoco_pickle, ".pickle": write_vcoco_pickle}
-    if path.suffix.lower() not in writers:
-        raise PrttError(f"cannot write {path}: the name should end in .mat for HICO-DET or .pkl for V-COCO")
-    return writers[path.suffix.lower()]
+    return writers[output_suffix(path, writers)]
 
 
 def write_vcoco_pickle(scene: Scene, path: Path) -> None:

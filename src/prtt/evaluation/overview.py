@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from PIL import Image, ImageDraw
 
 from prtt.core.annotations import Dataset, Photo
-from prtt.core.errors import PrttError
-from prtt.core.files import atomic_path
+from prtt.core.files import atomic_path, output_suffix
 from prtt.core.text import printable
 from prtt.drawing.labels import shortened
 from prtt.drawing.style import INK, MUTED, font_for
@@ -29,7 +28,7 @@ def write_plot(counts: Statistics, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-    _check_suffix(path, (".png", ".svg", ".pdf", ".jpg"))
+    output_suffix(path, (".png", ".svg", ".pdf", ".jpg"))
     bars = min(_BARS, max(len(counts.verbs), len(counts.objects)))
     figure = Figure((13, max(3.0, 1.2 + 0.22 * bars)), layout="constrained")
     verbs, objects, photos = figure.subplots(1, 3)
@@ -53,7 +52,7 @@ def write_plot(counts: Statistics, path: Path) -> None:
 
 def write_contact_sheet(dataset: Dataset, path: Path, count: int = 12) -> None:
     """Photos with their labels drawn, chosen to show as many verbs as they can."""
-    _check_suffix(path, (".jpg", ".jpeg", ".png", ".webp"))
+    output_suffix(path, (".jpg", ".jpeg", ".png", ".webp"))
     photos = _varied(dataset, count)
     columns = min(_COLUMNS, len(photos))
     step_x, step_y = _CELL + _GAP, _CELL + _CAPTION + _GAP
@@ -91,8 +90,3 @@ def _varied(dataset: Dataset, count: int) -> list[Photo]:
         seen.update(verbs)
         turns.append(min((seen[verb] for verb in verbs), default=len(dataset.photos) + 1))
     return [dataset.photos[at] for at in sorted(range(len(turns)), key=turns.__getitem__)[:count]]
-
-
-def _check_suffix(path: Path, suffixes: tuple[str, ...]) -> None:
-    if path.suffix.lower() not in suffixes:
-        raise PrttError(f"cannot write {path}: the name should end in one of {', '.join(suffixes)}")

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from prtt.core.errors import PrttError
-from prtt.core.files import atomic_path
-from prtt.core.text import spreadsheet_cell
+from prtt.core.files import write_text
+from prtt.core.text import csv_text, spreadsheet_cell
 from prtt.formats.sources import read_bytes
 
 _DELIMITERS = ",;\t|"
@@ -68,10 +68,7 @@ def read_sheet(path: Path, known_columns: Collection[str]) -> Sheet:
 
 def write_sheet(path: Path, rows: Iterable[Sequence[str | float | None]]) -> None:
     """The byte order mark tells Excel the encoding."""
-    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(
-            [spreadsheet_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-        )
+    write_text(path, "\N{BYTE ORDER MARK}" + csv_text(rows))
 
 
 class Numbers:

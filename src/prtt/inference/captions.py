@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class Captions:
-    def __init__(self, source: str, stored: Mapping[str, Tensor]) -> None:
-        self._source, self._stored = source, stored
+    def __init__(self, source: str, stored: Mapping[str, Tensor], device: torch.device) -> None:
+        self._source, self._stored, self._device = source, stored, device
 
     def embed(self, captions: Sequence[str]) -> Tensor:
         """[N, 768], rounded to 16 bits wherever they come from, so that a first run and a second agree."""
@@ -36,7 +36,7 @@ class Captions:
     @cached_property
     def _encoder(self) -> CaptionEncoder:
         log.info("Loading SigLIP's text model for new verbs")
-        return CaptionEncoder(self._source)
+        return CaptionEncoder(self._source, self._device)
 
     def _path(self, text: str) -> Path:
         digest = hashlib.sha256(f"{self._source}\n{text}".encode(errors="replace")).hexdigest()[:24]

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import islice, zip_longest
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self, Unpack
 
@@ -130,11 +131,10 @@ class Detector:
         with self._lock, torch.no_grad():
             found, attention = self._find(photos, question)
             findings = Findings(*(field.cpu() for field in question.narrow(found)))
+        describe = partial(to_interactions, findings, verbs=table.verbs, objects=table.objects, top_k=question.top_k)
         return [
-            Result(
-                photo.name, *photo.size, to_interactions(findings, n, table.verbs, table.objects, question.top_k, its)
-            )
-            for n, (photo, its) in enumerate(zip_longest(photos, attention))
+            Result(photo.name, *photo.size, describe(n, attention=attention[n] if attention else None))
+            for n, photo in enumerate(photos)
         ]
 
     def _find(self, photos: Sequence[_Photo], question: Question) -> tuple[Findings, list[Tensor]]:

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from prtt.core.body import PART_STATES, PARTS
+from prtt.core.body import ACTIVE, PART_STATES, PARTS
 from prtt.core.interactions import Interaction, PartState
 from prtt.model.network import Verdict
 from prtt.model.pairs import Pairs
 
 LOCATED = 0.15
 """The confidence from which a body part has a place in the photo."""
-_ACTIVE, _EITHER = 0.5, 0.7
+_EITHER = 0.7
 _MIRRORS = [part.mirror for part in PARTS]
 
 
@@ -84,7 +84,7 @@ def _active_parts(points: np.ndarray, weights: np.ndarray, states: np.ndarray) -
     """A part that is hidden or out of the frame has no place to point at, and is left out."""
     # When left and right are hard to tell, neither is likely though one surely acts: the likelier is named.
     other = weights[_MIRRORS]
-    likely = (weights >= _ACTIVE) | ((weights > other) & (weights + other >= _EITHER))
+    likely = (weights >= ACTIVE) | ((weights > other) & (weights + other >= _EITHER))
     active = np.flatnonzero(likely & (points[:, 2] >= LOCATED))
     return tuple(
         PartState(PARTS[n].name, PART_STATES[n][states[n]], float(weights[n]), tuple(points[n, :2].tolist()))

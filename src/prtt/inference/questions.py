@@ -51,7 +51,7 @@ class Question:
 class Questions:
     def __init__(self, model: Model, frozen: FrozenNetworks) -> None:
         self._network, self._frozen, self._config = model.network, frozen, model.network.config
-        self._captions = Captions(self._config.frozen.siglip, model.captions)
+        self._captions = Captions(self._config.frozen.siglip, model.captions, frozen.device)
         self.pipeline = lru_cache(maxsize=8)(self._pipeline)
 
     def ask(

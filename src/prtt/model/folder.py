@@ -73,12 +73,12 @@ def _stored(value: Tensor) -> Tensor:
 def _read_config(text: bytes, path: Path) -> ModelConfig:
     try:
         content = json.loads(text)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise PrttError(f"{path} is not valid JSON ({error})") from error
     version = content.get("format_version") if isinstance(content, dict) else None
-    if not isinstance(version, int):
+    if version is None:
         raise PrttError(f"{path} has no format_version: this is not a PRTT model folder")
-    if version > FORMAT_VERSION:
+    if isinstance(version, int | float) and version > FORMAT_VERSION:
         raise PrttError(
             f"{path} has format version {version}, and this PRTT reads up to {FORMAT_VERSION}: upgrade PRTT"
         )

@@ -39,8 +39,9 @@ def bert_vectors(source: str, phrases: Sequence[str]) -> Tensor:
 class CaptionEncoder:
     """SigLIP's text tower."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, device: torch.device) -> None:
         self._model, self._tokenizer = _load(source, "SiglipTextModel", "SiglipTokenizer", "spiece.model")
+        self._model.to(device)
 
     @torch.no_grad()
     def __call__(self, captions: Sequence[str]) -> Tensor:
@@ -48,4 +49,5 @@ class CaptionEncoder:
         tokens = self._tokenizer(
             list(captions), padding="max_length", max_length=64, truncation=True, return_tensors="pt"
         )
-        return F.normalize(torch.cat([self._model(ids).pooler_output for ids in tokens.input_ids.split(16)]), dim=-1)
+        batches = tokens.input_ids.to(self._model.device).split(16)
+        return F.normalize(torch.cat([self._model(ids).pooler_output for ids in batches]), dim=-1).cpu()

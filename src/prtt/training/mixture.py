@@ -11,8 +11,9 @@ import torch
 from prtt.model.detections import PERSON_CLASS
 from prtt.training.batches import Batch, collate
 from prtt.training.examples import Example
-from prtt.training.loop import Schedule, fit
+from prtt.training.loop import fit
 from prtt.training.pair_objective import PairObjective
+from prtt.training.schedule import Schedule
 from prtt.training.sightings import Sighting
 from prtt.training.simulation import DetectorNoise, PoseNoise, simulate
 

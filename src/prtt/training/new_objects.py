@@ -13,7 +13,8 @@ from prtt.model.detections import PERSON_CLASS
 from prtt.model.detr import DetectionHeads
 from prtt.model.regions import iou
 from prtt.training.examples import Example
-from prtt.training.loop import Schedule, fit
+from prtt.training.loop import fit
+from prtt.training.schedule import Schedule
 
 
 class Matched(NamedTuple):

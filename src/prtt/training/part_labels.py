@@ -6,6 +6,7 @@ import numpy as np
 
 from prtt.core.body import PARTS
 from prtt.core.boxes import area
+from prtt.core.errors import PrttError
 from prtt.core.vocabulary import HICO_EQUIVALENT
 from prtt.training.examples import NO_OBJECT, Example, with_idle_states
 
@@ -18,6 +19,8 @@ _NEAREST = HICO_EQUIVALENT | {"look_obj": "inspect", "eat_instr": "lift", "work_
 def derive_states(examples: Sequence[Example], hake: Sequence[Example], verbs: Sequence[str]) -> None:
     """Give V-COCO's pairs the mean part states of HAKE's pairs with the same verb and object, in place."""
     labelled = [(x, row) for x in hake for row in range(len(x.pairs)) if not np.isnan(x.states[row, 0, 0])]
+    if not labelled:
+        raise PrttError("files.hake has no part states: give HAKE's instance-level file")
     all_verbs = np.array([x.verbs[row] for x, row in labelled], np.float32)
     all_states = np.array([x.states[row] for x, row in labelled], np.float32)
     classes = np.array([x.classes[x.pairs[row, 1]] for x, row in labelled])

@@ -15,7 +15,8 @@ from prtt.model.pose import COLUMNS, ROWS, Heatmaps, PoseEstimator, crop_people,
 from prtt.model.regions import areas, sides, steps
 from prtt.training.feature_cache import FeatureCache
 from prtt.training.job import with_progress
-from prtt.training.loop import Schedule, fit
+from prtt.training.loop import fit
+from prtt.training.schedule import Schedule
 
 _HARD_KEYPOINTS = 8
 

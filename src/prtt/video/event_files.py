@@ -1,16 +1,13 @@
 """Events as JSON and CSV."""
 
-import csv
-import io
 import json
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import astuple, fields
 from pathlib import Path
 
-from prtt.core.errors import PrttError
-from prtt.core.files import write_text
-from prtt.core.text import spreadsheet_cell
+from prtt.core.files import output_suffix, write_text
+from prtt.core.text import csv_text
 from prtt.video.events import Event
 
 
@@ -19,19 +16,12 @@ def events_json(events: Iterable[Event]) -> str:
 
 
 def events_csv(events: Iterable[Event]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(field.name for field in fields(Event))
-    for event in events:
-        writer.writerow(spreadsheet_cell(cell) if isinstance(cell, str) else cell for cell in event.to_dict().values())
-    return text.getvalue()
+    return csv_text([[field.name for field in fields(Event)], *map(astuple, events)])
 
 
 def events_format(path: Path) -> Callable[[Iterable[Event]], str]:
     formats = {".json": events_json, ".csv": events_csv}
-    if path.suffix.lower() not in formats:
-        raise PrttError(f"cannot write events to {path}: its name must end in .json or .csv")
-    return formats[path.suffix.lower()]
+    return formats[output_suffix(path, formats)]
 
 
 def write_events(path: str | os.PathLike[str], events: Iterable[Event]) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from prtt.core.boxes import iou
+from prtt.core.classes import PERSON
 from prtt.core.errors import PrttError, needs_extra
-from prtt.core.instances import PERSON, Instance, group_by_pair, instances_of
+from prtt.core.instances import Instance, group_by_pair, instances_of
 from prtt.core.interactions import Result
 
 _MEMORY = 2.0  # seconds for which something unseen keeps its id

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from prtt.core.instances import PERSON, Instance, group_by_pair, instances_of
+from prtt.core.classes import PERSON
+from prtt.core.instances import Instance, group_by_pair, instances_of
 from prtt.core.interactions import Interaction, Result
 from prtt.core.text import printable
 from prtt.drawing.captions import best_states

@@ -10,7 +10,7 @@ from PIL import Image
 from prtt.cli.prediction.jsonl import is_plain_file
 from prtt.cli.prediction.sources import MEDIA_SUFFIXES, Source
 from prtt.core.errors import PrttError
-from prtt.core.files import atomic_path
+from prtt.core.files import atomic_path, refuse_overwrite
 from prtt.inference.processes import Team
 from prtt.video.event_files import events_format
 
@@ -48,14 +48,8 @@ class Outputs:
         if self.draw is not None and os.path.isfile(self.draw):  # noqa: PTH113 (never raises)
             raise PrttError(f"--draw needs a folder, and {self.draw} is a file")
         files = [*self.events, *([Path(self.jsonl)] if self.jsonl not in (None, "-") else [])]
-        for path in files:
-            if os.path.isdir(path):  # noqa: PTH112
-                raise PrttError(f"cannot write {path}: it is a folder")
-        taken = {os.path.realpath(source.name) for source in sources}
-        for path in [*files, *(path for source in sources for path in self.drawings(source))]:
-            if (real := os.path.realpath(path)) in taken:
-                raise PrttError(f"{path} would overwrite a source or another output; choose another name")
-            taken.add(real)
+        drawings = (path for source in sources for path in self.drawings(source))
+        refuse_overwrite((Path(source.name) for source in sources), [*files, *drawings])
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:

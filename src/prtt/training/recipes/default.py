@@ -17,7 +17,6 @@ from prtt.core.vocabulary import BUILT_IN, SHIPPED_VERBS
 from prtt.core.wording import caption
 from prtt.evaluation import evaluate
 from prtt.inference.calibration import calibrate, calibration_photos
-from prtt.inference.detector import choose_device
 from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.verb_table import VerbTable, vocabulary_of
 from prtt.model.config import ModelConfig, PairedDetectionsConfig
@@ -32,14 +31,15 @@ from prtt.training import public_labels
 from prtt.training.examples import Example, start_from_priors, to_examples
 from prtt.training.feature_cache import FeatureCache
 from prtt.training.job import Job, photo_path, with_progress
-from prtt.training.loop import Schedule
 from prtt.training.mixture import Mixture, Source
 from prtt.training.model_labels import model_labelled
 from prtt.training.pair_objective import PairObjective
 from prtt.training.part_labels import borrow_keypoints, derive_states
 from prtt.training.pose_stage import estimate, gather_people, in_box_shares, pck, train_pose
+from prtt.training.schedule import Schedule
 from prtt.training.sightings import Sample, sight_all
 from prtt.training.simulation import DetectorNoise, PoseNoise
+from prtt.training.updates import training_device
 from prtt.training.validation import choose_thresholds, judge, to_results
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ class DefaultRecipe(Settings):
             raise PrttError(f"{job.data} is not a folder: this recipe needs one that holds {self.files.vcoco} and more")
         seen, unseen = (job.photos(job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
         labelled = [job.labels(job.data / path) for path in (self.files.vcoco, self.files.hake)]
-        device = choose_device("auto")
+        device = training_device()
         network = self._network(job).to(device)
         config = network.config
 
@@ -182,4 +182,4 @@ def _captions(config: ModelConfig) -> dict[str, Tensor]:
         return {}
     texts = sorted({caption(*key) for build in BUILT_IN.values() for key in build().entries})
     log.info("Embedding %d captions", len(texts))
-    return dict(zip(texts, CaptionEncoder(config.frozen.siglip)(texts).half(), strict=True))
+    return dict(zip(texts, CaptionEncoder(config.frozen.siglip, training_device())(texts).half(), strict=True))

@@ -11,7 +11,6 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from prtt.core.errors import PrttError
 from prtt.evaluation import Evaluation, evaluate
-from prtt.inference.detector import choose_device
 from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.pipeline import Pipeline
 from prtt.inference.verb_table import VerbTable, key_mask, vocabulary_of
@@ -22,13 +21,15 @@ from prtt.model.settings import Settings
 from prtt.training.examples import Example, to_examples
 from prtt.training.feature_cache import FeatureCache
 from prtt.training.job import Job, with_progress
-from prtt.training.loop import Schedule, Validation
+from prtt.training.loop import Validation
 from prtt.training.mixture import Mixture, Source
 from prtt.training.new_objects import HeadsObjective, look_alikes, match_queries, train_heads
 from prtt.training.pair_objective import LabelSet, PairObjective
 from prtt.training.probe import embed, fit_probe, with_probe
+from prtt.training.schedule import Schedule
 from prtt.training.sightings import Sample, share_found, sight_all
 from prtt.training.transfer import config_for, transferred
+from prtt.training.updates import training_device
 from prtt.training.validation import Judged, choose_thresholds, judge, to_results
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class FinetuneRecipe(Settings):
             "%d photos to train on, %d to validate, %d verbs", len(train.photos), len(val.photos), len(config.verbs)
         )
         examples, held_out = (to_examples(dataset, config.verbs, config.objects) for dataset in (train, val))
-        frozen = FrozenNetworks(config.frozen, base.ranges, choose_device("auto"))
+        frozen = FrozenNetworks(config.frozen, base.ranges, training_device())
         torch.manual_seed(self.schedule.seed)
         network = self._network(job, base.network, config, examples, frozen).to(frozen.device)
 
