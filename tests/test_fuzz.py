@@ -1,17 +1,20 @@
 """A damaged file gives something that the rest of the product can use, or a one-line PrttError."""
 
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageCms
 
-from prtt import Detector
+from prtt import Detector, PrttError
 from prtt.formats.checks import check
 from prtt.formats.coco import write_coco
 from prtt.formats.datasets import read_dataset
 from prtt.formats.merging import merge_redrawn
 from prtt.formats.statistics import statistics
+from prtt.inference.frozen import to_pixels
 from prtt.media.images import image_size, read_image
 from prtt.model.folder import SHIPPED
 from prtt.training.recipes import load_recipe
@@ -51,16 +54,21 @@ def test_a_recipe(tmp_path):
     fuzz(path, lambda path: load_recipe(str(path)), use)
 
 
-def test_a_model_config(tmp_path):
-    def read(path):
-        detector = Detector.from_pretrained(path.parent, device="cpu")
-        return detector, detector._questions.ask()
+def test_a_model_config(detector, portrait, tmp_path, monkeypatch):
+    """Each model runs on DETR's stored outputs for one photo. SigLIP is a stand-in, and the hub is out of reach."""
+    outputs = [x.cpu().clone() for x in detector.frozen.detr(to_pixels(portrait, (320, 384), detector.device)[None])]
+    monkeypatch.setenv("PRTT_CACHE", str(tmp_path))
+    monkeypatch.setattr("prtt.model.hub._download", Mock(side_effect=PrttError("no such model")))
+    monkeypatch.setattr("prtt.inference.captions.CaptionEncoder", lambda *_: lambda texts: torch.zeros(len(texts), 768))
 
-    def use(loaded):
-        detector, question = loaded
-        assert question.pipeline.table.verbs
-        assert 0 <= question.thresholds.min() <= question.thresholds.max() <= 1
-        assert 0 <= detector.threshold <= 1
+    def read(path):
+        loaded = Detector.from_pretrained(path.parent, device="cpu")
+        loaded.frozen.detr = lambda _: outputs
+        loaded.frozen.siglip = lambda _, bias: [torch.full((*bias.shape[:2], 768), 768**-0.5)]
+        return loaded.predict(portrait, threshold=0)
+
+    def use(result):
+        assert all(0 < each.score <= 1 and each.phrase for each in result.interactions)
 
     fuzz(shutil.copytree(SHIPPED, tmp_path / "model") / "config.json", read, use, quick=30)
 

@@ -84,7 +84,7 @@ def test_two_models_are_drawn_side_by_side(models, photo, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("out", "names", "cause"),
-    [("a.gif", None, "end its name in"), ("photo.jpg", None, "would overwrite"), ("a.png", list("abc"), "or two")],
+    [("a.gif", None, "should end in"), ("photo.jpg", None, "would overwrite"), ("a.png", list("abc"), "or two")],
 )
 def test_a_mistake_is_refused_before_any_model_loads(out, names, cause, tmp_path):
     with pytest.raises(PrttError, match=cause):

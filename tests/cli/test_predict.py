@@ -14,6 +14,7 @@ import prtt
 from prtt.cli.main import main
 from prtt.cli.prediction.journal import open_journal
 from prtt.media.cameras import Camera
+from tests.media.test_images import png_header
 from tests.scenes import SceneDetector, scene, write_clip
 
 ROOT = Path(__file__).parents[2]
@@ -105,6 +106,13 @@ def test_bad_files_are_reported_and_the_rest_written(run):
     assert code == 1
     assert [json.loads(line)["image"] for line in out.splitlines()] == ["a.png", "z.png"]
     assert [line.split(":")[1] for line in err.splitlines()] == [" cannot read missing.jpg", " cannot read empty.jpg"]
+
+
+def test_no_model_is_loaded_to_refuse_an_image_past_the_limit(run, monkeypatch):
+    monkeypatch.setitem(vars(prtt), "Detector", None)
+    Path("huge.png").write_bytes(png_header(20_000, 13_000))
+    code, _, err = run("huge.png")
+    assert code == 1 and "250 megapixels" in err
 
 
 @pytest.mark.parametrize(

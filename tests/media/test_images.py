@@ -71,6 +71,14 @@ def test_colour_modes_keep_their_colours(mode, kind):
     assert np.abs(patches(read_image(file)) - PATCHES).max() < 15
 
 
+@pytest.mark.parametrize(
+    ("mode", "kind"),
+    [("RGB", "PNG"), ("RGBA", "PNG"), ("RGB", "WEBP"), ("RGB", "BMP"), ("RGB", "TIFF"), ("CMYK", "TIFF")],
+)
+def test_a_lossless_copy_gives_the_very_same_pixels(portrait, mode, kind):
+    assert np.array_equal(read_image(encoded(portrait.convert(mode), kind, lossless=True, method=0)), portrait)
+
+
 def test_palette_images_keep_their_colours():
     assert np.array_equal(patches(read_image(encoded(Image.fromarray(UPRIGHT).quantize(), "GIF"))), PATCHES)
 

@@ -55,7 +55,7 @@ def predict(
     from prtt.cli.prediction.batch import Batch
     from prtt.cli.prediction.outputs import Outputs
     from prtt.cli.prediction.report import Report
-    from prtt.cli.prediction.sources import find_sources
+    from prtt.cli.prediction.sources import find_sources, header_errors
     from prtt.inference.processes import Team
 
     options = {
@@ -72,6 +72,10 @@ def predict(
     if found:
         outputs = Outputs(jsonl, draw, events or [])
         outputs.check(found, team)
+        if errors := header_errors(found):
+            for error in errors if team.leads else ():
+                report.problem(error)
+            raise typer.Exit(1)
 
         with _long_lived():
             from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it

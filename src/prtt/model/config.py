@@ -2,11 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from prtt.model.encoder import LAYERS, QUERIES, WIDTH, Backbone
 from prtt.model.scoring import AppearanceConfig, ScoringConfig
-from prtt.model.settings import Settings
+from prtt.model.settings import Count, Settings, Width
 
 FORMAT_VERSION = 1
 
@@ -24,8 +24,8 @@ class FrozenConfig(Settings):
 
 class PairedDetectionsConfig(Settings):
     kind: Literal["paired_detections"] = "paired_detections"
-    layers: PositiveInt = 3
-    label_sets: PositiveInt = 1
+    layers: Count = 3
+    label_sets: Count = 1
     min_score: float = Field(0.05, gt=0, lt=1)
     min_person_score: float = Field(0.2, gt=0, lt=1)
     duplicate_overlap: float = Field(0.6, gt=0, le=1)
@@ -43,7 +43,7 @@ class LearnedQueriesConfig(Settings):
     layers: int = Field(LAYERS, ge=1, le=LAYERS)
     no_object: bool = True
     """Whether a verb may lack an object, as in V-COCO."""
-    test_size: tuple[PositiveInt, PositiveInt] | None = (800, 1333)
+    test_size: tuple[Width, Width] | None = (800, 1333)
     """A photo's short side, and the limit on its long side. Without it, `frozen.image_side` sets the size."""
     max_pairs: PositiveInt | None = None
     """How many of the likeliest queries go on to the part states and the category decoder. In the paper, all do."""
@@ -52,9 +52,9 @@ class LearnedQueriesConfig(Settings):
 class PartsConfig(Settings):
     """The PSFE. The three switches are the columns of the paper's Table 3."""
 
-    width: PositiveInt = 64
-    gamma: float = Field(0.1, gt=0)
-    roi_cells: PositiveInt = 3
+    width: Width = 64
+    gamma: float = Field(0.1, gt=0, le=100)
+    roi_cells: Count = 3
     refinement: bool = True  # FR
     visual: bool = True  # PSFE_v
     semantic: bool = True  # PSFE_s
@@ -84,10 +84,10 @@ class ModelConfig(Settings):
     parts: PartsConfig | None = PartsConfig()
     appearance: AppearanceConfig | None = AppearanceConfig()
     scoring: ScoringConfig = ScoringConfig()
-    width: PositiveInt = 128
-    heads: PositiveInt = 4
-    hidden: PositiveInt = 256
-    category_layers: NonNegativeInt = 2
+    width: Width = 128
+    heads: Count = 4
+    hidden: Width = 256
+    category_layers: int = Field(2, ge=0, le=100)
     """With none, the verbs are read from the pair stage's queries, as in QPIC."""
     dropout: float = Field(0.0, ge=0, lt=1)
     provenance: dict[str, str] = Field(default_factory=dict)
@@ -112,6 +112,8 @@ class ModelConfig(Settings):
     def _fits_together(self) -> Self:
         if not self.geometry and self.width != WIDTH:
             raise ValueError(f"learned queries start from DETR's, so the width must be {WIDTH}")
+        if not (self.objects and self.verbs and self.vocabularies):
+            raise ValueError("objects, verbs and vocabularies must not be empty")
         if self.width % self.heads:
             raise ValueError("the width must be a multiple of the number of heads")
         if self.parts is not None and not self.category_layers:

@@ -1,8 +1,8 @@
 """The settings that turn the network's outputs into reported scores."""
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
-from prtt.model.settings import Settings
+from prtt.model.settings import Count, Settings
 
 
 class ScoringConfig(Settings):
@@ -31,7 +31,7 @@ class CaptionGains(Settings):
 class AppearanceConfig(Settings):
     """SigLIP's look at the likeliest pairs."""
 
-    views: PositiveInt = 2
+    views: Count = 2
     side: int = Field(224, ge=64, le=448, multiple_of=16)
     min_strength: float = Field(0.2, ge=0, le=1)
     """A view after the first is spent only on a pair this strong: the mean of its interaction and verb scores."""

@@ -49,7 +49,7 @@ def test_a_table_gives_the_spread_and_repeats_no_finished_trial(tmp_path):
 
 def test_a_row_of_a_paper_recipe_is_scored_on_the_test_split(base, vcoco, tmp_path, capsys):
     overrides = [*SMALL, f"base={base}", "val_share=0"]
-    ablate("paper-vcoco-r50", vcoco, tmp_path, rows="qpic", seeds=1, max_steps=1, overrides=overrides)
+    ablate("paper-vcoco-r50", vcoco, tmp_path, rows=["qpic"], seeds=1, max_steps=1, overrides=overrides)
     assert "| QPIC |" in capsys.readouterr().out
     assert json.loads((tmp_path / "table.json").read_text())["protocol"] == "vcoco"
     assert Model.load(tmp_path / "qpic-seed0").network.category_decoder is None
@@ -63,7 +63,7 @@ def test_rows_run_on_the_shipped_pair_stage(base, vcoco, hico, tmp_path):
     files = [f"files.{name}=labels.json" for name in ("vcoco", "vcoco_photos", "pose_photos")]
     overrides = [*files, f"files.hake={hico}/hake/hake.json", f"base={base}", "schedule.batch_size=2"]
     given = {"test": tmp_path / "labels.json", "images": labels.image_dir, "max_steps": 2, "overrides": overrides}
-    ablate("pairs", tmp_path, tmp_path / "out", rows="base,fr+v+s+is", seeds=1, **given)
+    ablate("pairs", tmp_path, tmp_path / "out", rows=["base,fr+v+s+is"], seeds=1, **given)
     assert set(json.loads((tmp_path / "out/table.json").read_text())["scores"]) == {"base", "fr+v+s+is"}
     logs = {path.stem: path.read_text() for path in (tmp_path / "out/logs").glob("*.jsonl")}
     assert ("part_state" in logs["base-seed0"], "part_state" in logs["fr+v+s+is-seed0"]) == (False, True)
@@ -74,4 +74,4 @@ def test_rows_run_on_the_shipped_pair_stage(base, vcoco, hico, tmp_path):
 )
 def test_a_wrong_row_or_recipe_is_refused(recipe, rows, cause, tmp_path):
     with pytest.raises(PrttError, match=cause):
-        ablate(recipe, tmp_path, tmp_path, rows=rows)
+        ablate(recipe, tmp_path, tmp_path, rows=rows and [rows])

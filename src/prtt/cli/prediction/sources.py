@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from prtt.core.errors import PrttError
 from prtt.media.clips import VIDEO_SUFFIXES
-from prtt.media.images import IMAGE_SUFFIXES
+from prtt.media.images import IMAGE_SUFFIXES, image_size
 
 Kind = Literal["photo", "clip", "camera"]
 
@@ -51,6 +52,20 @@ def find_sources(arguments: Sequence[str], problem: Callable[[str], None]) -> li
         taken.add(_folded(unique))
         sources.append(Source(name, kind, unique))
     return sources
+
+
+def header_errors(sources: Sequence[Source]) -> list[str]:
+    """Why each source is refused, if their headers show that all are. No model need then be loaded."""
+    errors = []
+    for source in sources:
+        if source.kind != "photo" or not Path(source.name).is_file():  # a pipe can be read only once
+            return []
+        try:
+            image_size(source.name)
+            return []
+        except PrttError as error:
+            errors.append(str(error))
+    return errors
 
 
 def _expand(argument: str, among_others: bool, problem: Callable[[str], None]) -> Iterator[tuple[str, Kind, Path]]:
