@@ -56,5 +56,5 @@ def training_step(setting: Setting) -> None:
 
     pieces = [loader(step).batches[0] for step in range(1 + _STEPS)]
     base, own = in_turns({"baseline": theirs, "prtt": lambda piece: updater.step(piece, 0, 1.0)}, pieces).values()
-    detail = f"{median(own):.1f} s against {median(base):.1f} s, for {recipe.photos_at_once} photos on {device}"
+    detail = f"{median(own):.2f} s against {median(base):.2f} s, for {recipe.photos_at_once} photos on {device}"
     row("A training step / the baseline's", f"{sum(own) / sum(base):.2f}x", detail)
