@@ -36,11 +36,12 @@ def batches(setting: Setting) -> None:
 
 
 def agreement(setting: Setting) -> None:
-    """Each interaction that the CPU reports in 32 bits, against the GPU's with the same verb and boxes."""
+    """For each interaction that the CPU reports in 32 bits, both sides' best score for that verb and those boxes."""
     exact, gaps = Detector.from_pretrained(setting.model, device="cpu", int8=False), []
     for photo, result in zip(setting.sample, setting.detector.predict_many(setting.sample, threshold=0), strict=True):
-        for wanted in exact.predict(photo).interactions:
-            found = counterpart(wanted, result.interactions)
-            gaps.append(abs(wanted.score - (0 if found is None else found.score)))
+        expected = exact.predict(photo).interactions
+        for wanted in expected:
+            theirs, ours = (counterpart(wanted, side) for side in (expected, result.interactions))
+            gaps.append(abs(theirs.score - (0 if ours is None else ours.score)))
     detail = f"of {len(gaps)}; the median gap is {median(gaps):.4f}, and the largest {max(gaps):.2f}"
     row("Scores within 0.05 of the CPU's", f"{np.mean(np.array(gaps) <= 0.05):.0%}", detail)

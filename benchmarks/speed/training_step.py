@@ -14,7 +14,7 @@ from prtt.formats.datasets import read_dataset
 from prtt.inference.processes import Team
 from prtt.training.examples import to_examples
 from prtt.training.paper.objective import SetObjective
-from prtt.training.paper.pieces import Loader, Piece
+from prtt.training.paper.pieces import Loader, Piece, photos_that_fit
 from prtt.training.paper.start import choose_trained
 from prtt.training.recipes import RECIPES
 from prtt.training.updates import Updater, training_device
@@ -27,9 +27,10 @@ def training_step(setting: Setting) -> None:
     assert setting.labels is not None
     recipe, network, team = RECIPES["paper-vcoco-r50"], paper_network(), Team.launched()
     config, device = network.config, training_device()
-    schedule = recipe.schedule.model_copy(update={"batch_size": recipe.photos_at_once, "precision": "fp32"})
+    at_once = photos_that_fit(device)
+    schedule = recipe.schedule.model_copy(update={"batch_size": at_once, "precision": "fp32"})
     examples = to_examples(read_dataset(setting.labels), config.verbs, config.objects)
-    loader = Loader(examples, schedule, recipe.augmentation, recipe.photos_at_once, 100, len(config.objects), team)
+    loader = Loader(examples, schedule, recipe.augmentation, at_once, 100, len(config.objects), team)
     choose_trained(network, backbone=True, pose=True)
     objective = SetObjective(network, recipe.losses, recipe.matching, recipe.keypoints)
     updater = Updater(objective, schedule, lambda name: recipe.backbone_rate if ".resnet." in name else 1.0, team)
@@ -56,5 +57,5 @@ def training_step(setting: Setting) -> None:
 
     pieces = [loader(step).batches[0] for step in range(1 + _STEPS)]
     base, own = in_turns({"baseline": theirs, "prtt": lambda piece: updater.step(piece, 0, 1.0)}, pieces).values()
-    detail = f"{median(own):.2f} s against {median(base):.2f} s, for {recipe.photos_at_once} photos on {device}"
+    detail = f"{median(own):.2f} s against {median(base):.2f} s, for {at_once} photos on {device}"
     row("A training step / the baseline's", f"{sum(own) / sum(base):.2f}x", detail)

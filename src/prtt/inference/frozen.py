@@ -54,9 +54,11 @@ def input_sizes(side: int) -> list[tuple[float, int, int]]:
 
 def to_pixels(image: Image.Image, size: tuple[int, int], device: torch.device = _CPU) -> Tensor:
     """An RGB image, resized, as bytes [3, H, W]."""
-    if device.type == "cuda":  # Pillow's filter, to within rounding; Pillow would take longer than the network
-        whole = torch.from_numpy(np.array(image)).to(device).permute(2, 0, 1)[None].float()
-        return F.interpolate(whole, size[::-1], mode="bilinear", antialias=True)[0].round().byte()
+    if device.type == "cuda":  # Pillow would take longer than the network
+        pixels = torch.from_numpy(np.array(image)).to(device).permute(2, 0, 1)[None].float()
+        for shape in ((image.height, size[0]), size[::-1]):  # it rounds after each axis, and DETR can tell
+            pixels = F.interpolate(pixels, shape, mode="bilinear", antialias=True).add_(0.5).floor_()
+        return pixels[0].byte()
     # In NumPy, since PyTorch would start a second pool of threads beside the one that is running the network.
     resized = np.asarray(image.resize(size, Image.Resampling.BILINEAR))
     return torch.from_numpy(resized.transpose(2, 0, 1).copy()).to(device)

@@ -1,5 +1,6 @@
 """A step's photos, split into pieces that fit a device, and shared among the processes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -21,6 +22,14 @@ from prtt.training.schedule import Schedule
 from prtt.training.updates import Pieces
 
 Source = Augmentation | FrozenMaps
+
+_BYTES_A_PHOTO = 4.5e9  # with room to spare, at the largest size in 32 bits
+
+
+def photos_that_fit(device: torch.device) -> int:
+    """A power of two. With few photos, a large GPU would spend its time waiting for kernels to be launched."""
+    memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+    return 2 ** int(math.log2(max(2, memory / _BYTES_A_PHOTO)))
 
 
 class Piece(NamedTuple):

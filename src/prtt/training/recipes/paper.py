@@ -42,7 +42,7 @@ from prtt.training.paper.hake import (
 from prtt.training.paper.keypoints import complete_keypoints, teacher_of
 from prtt.training.paper.matcher import Weights
 from prtt.training.paper.objective import Keypoints, SetObjective
-from prtt.training.paper.pieces import Loader, Source
+from prtt.training.paper.pieces import Loader, Source, photos_that_fit
 from prtt.training.paper.start import choose_trained, new_network
 from prtt.training.schedule import Schedule
 from prtt.training.updates import training_device
@@ -71,8 +71,8 @@ class PaperRecipe(Settings):
     """The ResNet's learning rate, as a share of the rest's."""
     head_rate: PositiveFloat = 1
     """The same for the four heads of the instance decoder."""
-    photos_at_once: PositiveInt = Field(2, repr=False)
-    """On one device. The rest of a batch is accumulated."""
+    photos_at_once: PositiveInt | None = Field(None, repr=False)
+    """On one device; by default, as many as its memory suits. The rest of a batch is accumulated."""
     augmentation: Augmentation = Augmentation()
     losses: Weights = Weights()
     matching: Weights = Weights()
@@ -219,7 +219,9 @@ class PaperRecipe(Settings):
         stage = self.model.pair_stage
         assert isinstance(stage, LearnedQueriesConfig)
         limit = min(stage.queries, stage.max_pairs or stage.queries)
-        return Loader(examples, schedule, source, self.photos_at_once, limit, len(self.model.objects), Team.launched())
+        team = Team.launched()
+        at_once = self.photos_at_once or min(team.gather(photos_that_fit(training_device())))
+        return Loader(examples, schedule, source, at_once, limit, len(self.model.objects), team)
 
     def _pretrain(self, job: Job, network: Prtt, examples: Sequence[Example], source: Source) -> None:
         assert self.hake.pretraining is not None
