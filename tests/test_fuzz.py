@@ -14,7 +14,7 @@ from prtt.formats.coco import write_coco
 from prtt.formats.datasets import read_dataset
 from prtt.formats.merging import merge_redrawn
 from prtt.formats.statistics import statistics
-from prtt.inference.frozen import to_pixels
+from prtt.inference.resizing import to_pixels
 from prtt.media.images import image_size, read_image
 from prtt.model.folder import SHIPPED
 from prtt.training.recipes import load_recipe

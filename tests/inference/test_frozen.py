@@ -9,7 +9,8 @@ from prtt import Detector
 from prtt.inference import views
 from prtt.inference.calibration import calibrate_detr
 from prtt.inference.detector import faster
-from prtt.inference.frozen import FrozenNetworks, input_size, input_sizes, to_pixels
+from prtt.inference.frozen import FrozenNetworks
+from prtt.inference.resizing import input_size, input_sizes, to_pixels
 from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
 

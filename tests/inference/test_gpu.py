@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from prtt import Detector, PrttError
-from prtt.inference.frozen import to_pixels
 from prtt.inference.half_precision import HalfPrecision
+from prtt.inference.resizing import to_pixels
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
@@ -82,7 +82,7 @@ def test_the_pipeline_never_waits_for_the_host(build, monkeypatch):
 
 def test_photos_of_unlike_shapes_share_a_window(portrait, monkeypatch):
     """As on a GPU, though here each photo's rows are trimmed to another length."""
-    monkeypatch.setattr("prtt.inference.detector._batch_size", lambda device: 4)
+    monkeypatch.setattr("prtt.inference.detector.batch_size", lambda device: 4)
     detector = Detector.from_pretrained(device="cpu", fast=True, int8=False)
     photos = [portrait, "absent.jpg", portrait.crop((0, 0, 512, 300)), portrait.crop((0, 0, 60, 50))]
     first, error, *rest = detector.predict_many(photos, attention=True)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from prtt.core.body import KEYPOINT_MIRROR
-from prtt.inference.frozen import to_pixels
+from prtt.inference.resizing import to_pixels
 from prtt.model.encoder import Maps
 from prtt.model.pose import COLUMNS, ROWS, Heatmaps, peaks
 

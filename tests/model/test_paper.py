@@ -5,7 +5,7 @@ import torch
 
 from prtt import Detector, PrttError
 from prtt.core.classes import VCOCO_VERBS
-from prtt.inference.frozen import to_pixels
+from prtt.inference.resizing import to_pixels
 from prtt.model.detr import DetectionHeads, Detr, corners, pretrained_state, substate
 from prtt.model.folder import Model
 from prtt.model.network import Prtt

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from prtt.inference.frozen import input_size, to_pixels
 from prtt.inference.quantisation import Ranges, measure_ranges
+from prtt.inference.resizing import input_size, to_pixels
 from prtt.media.images import read_reduced
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr

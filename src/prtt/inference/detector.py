@@ -17,6 +17,7 @@ from prtt.core.ahead import mapped_ahead
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
 from prtt.inference.cuda_graphs import CudaGraphs
+from prtt.inference.devices import batch_size, choose_device
 from prtt.inference.findings import Findings, joined, to_interactions
 from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.questions import Options, Question, Questions
@@ -25,7 +26,7 @@ from prtt.media.images import ImageSource
 from prtt.model.folder import SHIPPED, Model
 
 _FAST_SIDE = 0.7  # of the model's own
-_GPU_BATCH, _READERS = 16, 8
+_READERS = 8
 
 
 class _Photo(NamedTuple):
@@ -113,7 +114,7 @@ class Detector:
             except PrttError as error:
                 return error
 
-        size = _batch_size(self.device)
+        size = batch_size(self.device)
         # The caller may reuse an array or close a file once asked for the next.
         photos = mapped_ahead(read, sources, size, min(size, _READERS), lambda x: not isinstance(x, str | os.PathLike))
         while batch := list(islice(photos, size)):
@@ -152,24 +153,6 @@ class Detector:
             return joined(self._graphs.run(pipeline, batches)), []
         found, attention = zip(*(pipeline(*batch, question.attention) for batch in batches), strict=True)
         return joined(found), [its for batch in attention if batch is not None for its in batch]
-
-
-def _batch_size(device: torch.device) -> int:
-    """A CPU gains nothing from batches. A GPU takes two photos for each gigabyte of its memory."""
-    if device.type != "cuda":
-        return 1
-    return min(_GPU_BATCH, torch.cuda.get_device_properties(device).total_memory >> 29)
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).item()
-    except Exception as error:  # each backend that is absent fails in its own way
-        raise PrttError(f"the device {name!r} is not available here: use auto, cpu or an installed GPU") from error
-    return device
 
 
 def faster(model: Model) -> Model:

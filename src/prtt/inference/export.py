@@ -13,9 +13,10 @@ from prtt.core.body import PART_STATES, PARTS
 from prtt.core.errors import PrttError, needs_extra
 from prtt.core.files import atomic_path
 from prtt.inference.findings import Findings
-from prtt.inference.frozen import FrozenNetworks, input_sizes
+from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.pipeline import Pipeline
 from prtt.inference.questions import Options, Question, Questions
+from prtt.inference.resizing import input_sizes
 from prtt.model.detr import Detr
 from prtt.model.folder import Model
 from prtt.model.siglip import Siglip

@@ -69,9 +69,3 @@ def _same_people(boxes: Tensor, chance: Tensor) -> Tensor:
     overlap = iou(boxes[:, :, None], boxes[:, None])
     leads = suppress(chance[..., None] + 1e-6, overlap > _SAME_PERSON)[..., 0] > 0
     return (overlap * leads[:, None]).argmax(-1)
-
-
-def fitted_size(width: int, height: int, short_side: int, long_side: int) -> tuple[int, int]:
-    """DETR's resizing: the short side becomes `short_side`, unless the long one would then pass `long_side`."""
-    scale = min(short_side / min(width, height), long_side / max(width, height))
-    return max(1, round(width * scale)), max(1, round(height * scale))

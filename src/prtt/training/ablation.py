@@ -73,11 +73,8 @@ class Table(BaseModel):
 
 def run_table(prepare: Callable[[], Trial], rows: Sequence[str], seeds: int, path: Path, settings: object) -> Table:
     """Seed by seed, so that an early stop leaves whole columns. `prepare` is called once, if a trial is left."""
-    table, team, trial = (
-        _table_at(path, hashlib.sha256(repr(settings).encode()).hexdigest()[:12]),
-        Team.launched(),
-        None,
-    )
+    table = _table_at(path, hashlib.sha256(repr(settings).encode()).hexdigest()[:12])
+    team, trial = Team.launched(), None
     team.wait()
     for seed in range(seeds):
         for row in rows:

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from prtt.core.boxes import area
+from prtt.model.detections import PERSON_CLASS
 from prtt.model.network import Prtt
 from prtt.training.examples import NO_OBJECT, Example
 from prtt.training.simulation import PoseNoise, simulate
@@ -19,7 +20,7 @@ _MIN_KEYPOINTS, _MIN_SHARE, _MIN_SCORE = 5, 0.02, 0.05
 
 def model_labelled(network: Prtt, example: Example, pose: PoseNoise, rng: np.random.Generator) -> Example:
     """People who are small or mostly hidden stay unlabelled, as they do in V-COCO."""
-    people = np.flatnonzero(example.classes == 0)
+    people = np.flatnonzero(example.classes == PERSON_CLASS)
     known = (example.keypoints[..., 2].sum(1) >= _MIN_KEYPOINTS) & (
         area(example.boxes) > _MIN_SHARE * example.size.prod()
     )
@@ -32,4 +33,6 @@ def model_labelled(network: Prtt, example: Example, pose: PoseNoise, rng: np.ran
     pairs = np.column_stack([people[person[rows]], np.where(column[rows] == 0, NO_OBJECT, column[rows] - 1)])
     states = judged.verdict.parts.state_logits[0].sigmoid().cpu().numpy()[rows]
     states[(pairs[:, 1] == NO_OBJECT) | (scores[rows].max(1) < 0.5)] = np.nan
-    return replace(example, known=known | (example.classes != 0), pairs=pairs, verbs=scores[rows], states=states)
+    return replace(
+        example, known=known | (example.classes != PERSON_CLASS), pairs=pairs, verbs=scores[rows], states=states
+    )

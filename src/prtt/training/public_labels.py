@@ -12,7 +12,8 @@ from prtt.model.config import ModelConfig
 from prtt.training.examples import Example
 from prtt.training.pair_objective import LabelSet
 
-VCOCO, HICO = 0, 1
+HICO = 1
+"""Its place among `label_sets`."""
 
 
 def label_sets(config: ModelConfig) -> list[LabelSet]:

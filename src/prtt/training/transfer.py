@@ -21,20 +21,21 @@ def config_for(base: ModelConfig, train: Dataset, val: Dataset) -> ModelConfig:
     """The verbs come from the training labels. Object classes that the base lacks follow its own."""
     if not base.geometry:
         raise PrttError("finetune starts from a model with the paired-detections stage, such as the shipped one")
-    used = [
+    used = {
         (x.verb, None if x.object is None else photo.instances[x.object].category)
         for photo in train.photos
         for x in photo.labels
-    ]
-    verbs = tuple(verb for verb in train.verbs if verb in {verb for verb, _ in used})
+    }
+    bare, transitive = ({verb for verb, name in used if (name is None) == alone} for alone in (True, False))
+    verbs = tuple(verb for verb in train.verbs if verb in bare or verb in transitive)
     present = dict.fromkeys(one.category for side in (train, val) for photo in side.photos for one in photo.instances)
     taught = {one.category for photo in train.photos for one in photo.instances}
     if not any(name == base.objects[0] for _, name in used):
         taught.discard(base.objects[0])
     own = OwnVocabulary(
         objects=tuple(name for name in present if name in taught),
-        bare=tuple(verb for verb in verbs if (verb, None) in set(used)),
-        transitive=tuple(verb for verb in verbs if verb in {verb for verb, name in used if name is not None}),
+        bare=tuple(verb for verb in verbs if verb in bare),
+        transitive=tuple(verb for verb in verbs if verb in transitive),
     )
     objects = (*base.objects, *(name for name in present if name not in base.objects))
     appearance = (base.appearance or AppearanceConfig()).model_copy(update={"captions": {}, "probe": False})

@@ -11,7 +11,7 @@ from accelerate.utils import send_to_device
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from prtt.inference.detector import choose_device
+from prtt.inference.devices import choose_device
 from prtt.inference.processes import Team
 from prtt.training.schedule import Schedule
 

@@ -8,9 +8,8 @@ from PIL import Image, ImageEnhance
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from prtt.inference.frozen import to_pixels
+from prtt.inference.resizing import fitted_size, to_pixels
 from prtt.media.images import read_image
-from prtt.model.learned_queries import fitted_size
 from prtt.model.settings import Settings
 from prtt.training.examples import NO_OBJECT, Example
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from prtt.inference.frozen import input_size
 from prtt.inference.processes import Team
+from prtt.inference.resizing import input_size
 from prtt.media.images import read_image
 from prtt.model.encoder import Maps
 from prtt.training.examples import Example

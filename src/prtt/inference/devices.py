@@ -1,0 +1,25 @@
+"""Which device to run on, and how many photos it takes at a time."""
+
+import torch
+
+from prtt.core.errors import PrttError
+
+_GPU_BATCH = 16
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except Exception as error:  # each backend that is absent fails in its own way
+        raise PrttError(f"the device {name!r} is not available here: use auto, cpu or an installed GPU") from error
+    return device
+
+
+def batch_size(device: torch.device) -> int:
+    """A CPU gains nothing from batches. A GPU takes two photos for each gigabyte of its memory."""
+    if device.type != "cuda":
+        return 1
+    return min(_GPU_BATCH, torch.cuda.get_device_properties(device).total_memory >> 29)
