@@ -11,7 +11,7 @@ import pytest
 
 from prtt import PrttError
 
-VALUES = [None, True, -1, 0, 1, 2, 11, 10**6, 10**30, 0.5, 1e-300, float("nan"), float("inf"), [], [0], [[]], {}]
+VALUES = [None, True, -1, 0, 1, 2, 11, 400_000, 10**30, 0.5, 1e-300, float("nan"), float("inf"), [], [0], [[]], {}]
 VALUES += ["", " ", "7", "a\nb", "\ud800", "\0", "/", "..", "=1", "person", "é" * 300]
 FILLERS = [b"", b"\0", b"\xff" * 4, b"9" * 30, b"e9", *(bytes([byte]) for byte in b"\"',;\t\r\n -.=[]{}\\")]
 
