@@ -103,7 +103,7 @@ def test_no_hub_and_no_download_is_one_line(tmp_path):
     folders = dict.fromkeys(("HF_HOME", "HF_HUB_CACHE", "PRTT_CACHE"), str(tmp_path))
     done = run("predict", HF_HUB_OFFLINE="1", **folders)
     assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert "facebook/detr-resnet-50" in done.stderr.splitlines()[-1]
+    assert "cannot download google/siglip" in done.stderr.splitlines()[-1]
 
 
 def test_real_photos_score_far_above_verb_frequency(detector, data):

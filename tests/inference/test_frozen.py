@@ -13,6 +13,7 @@ from prtt.inference.frozen import FrozenNetworks
 from prtt.inference.resizing import input_size, input_sizes, to_pixels
 from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
+from prtt.model.hub import fetch
 
 CPU = torch.device("cpu")
 
@@ -86,3 +87,15 @@ def test_siglip_is_spent_only_where_a_verb_is_in_doubt(portrait, monkeypatch):
     detector.frozen.siglip.assert_called_once()
     detector.predict(portrait.crop((0, 0, 512, 380)))  # without the tie, nothing is sure
     assert detector.frozen.siglip.call_count == 2
+
+
+def test_a_first_run_fetches_siglip_even_if_its_photo_needs_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRTT_CACHE", str(tmp_path))
+    monkeypatch.setattr(
+        "prtt.inference.frozen.Compiled", lambda *_: lambda pixels: Detr().eval()(pixels[..., :64, :64])
+    )
+    monkeypatch.setattr("prtt.inference.frozen.fetch", asked := Mock(wraps=fetch))
+    detector = Detector.from_pretrained(device="cpu")
+    monkeypatch.setattr(detector.frozen, "siglip", lambda _, bias: [torch.zeros(*bias.shape[:2], 768)])
+    detector.predict(np.zeros((48, 64, 3), np.uint8))
+    asked.assert_any_call(detector.config.frozen.siglip, "model.safetensors")

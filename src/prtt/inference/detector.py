@@ -84,7 +84,7 @@ class Detector:
     def warm_up(self) -> None:
         """Download, compile and load now what the first photo would otherwise wait for."""
         self.predict(torch.zeros(48, 64, 3, dtype=torch.uint8).numpy())
-        if self.config.appearance is not None and self._questions.ask().pipeline.looks:  # a blank photo gets no view
+        if self.config.appearance is not None and self._questions.ask().pipeline.looks:  # it may still be loading
             self.frozen.load_siglip(self.config.appearance.side)
 
     def predict(self, source: ImageSource, **options: Unpack[Options]) -> Result:

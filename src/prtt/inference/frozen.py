@@ -95,14 +95,21 @@ class FrozenNetworks:
             return self._siglips[side]
 
     def load_siglip_ahead(self, side: int) -> None:
-        """While DETR loads, which leaves cores idle. Not on a first run, whose download must stay interruptible."""
+        """Before the first photo, which may not need it: after one run, every photo must work offline.
+
+        Once compiled, it loads on another thread while DETR leaves cores idle. A download stays interruptible.
+        """
 
         def load() -> None:
             with suppress(Exception):  # it is raised again when SigLIP is needed
                 self.load_siglip(side)
 
-        if self._compiles and "detr" not in vars(self) and has_entries("siglip"):
+        if "detr" in vars(self):
+            return
+        if self._compiles and has_entries("siglip"):
             threading.Thread(target=load, name="prtt-load").start()
+        else:
+            self.load_siglip(side)
 
     def _in_torch(self, network: nn.Module) -> Runner:
         if self.device.type == "cuda" and not self._exact:
