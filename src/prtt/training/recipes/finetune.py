@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 _MAX_HEAD_PHOTOS = 600  # their features take 6 MB each on disk until the run ends
 _MIN_BATCHES = 16  # in an epoch: a small dataset is passed over several times
 _MIN_FOUND = 0.05
+_CLEAR_GAIN = 0.5  # of mAP, for a later probe to replace an earlier: on a few photos, less is luck
 Scorer = Callable[[Sequence[Judged]], Evaluation]
 
 
@@ -171,6 +172,6 @@ class FinetuneRecipe(Settings):
                 scored.headline,
                 best.headline,
             )
-            if scored.headline >= best.headline:
+            if scored.headline >= best.headline + (0 if network.probe is None else _CLEAR_GAIN):
                 best, network.probe = scored, probe
         return best
