@@ -7,8 +7,6 @@ import random
 import time
 from itertools import count
 
-import pytest
-
 from prtt import PrttError
 
 VALUES = [None, True, -1, 0, 1, 2, 11, 400_000, 10**30, 0.5, 1e-300, float("nan"), float("inf"), [], [0], [[]], {}]
@@ -47,11 +45,12 @@ def fuzz(path, read, use, quick=120):
             else:
                 use(content)
                 outcomes["used"] += 1
-        except (Exception, pytest.fail.Exception) as error:
+        except Exception as error:
             error.add_note(f"seed {seed}, left in {path}")
             raise
     print(f"\n{path.name}: {outcomes}")
     assert all(outcomes.values()), outcomes
+    return outcomes
 
 
 def _places(value):

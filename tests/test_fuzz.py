@@ -43,7 +43,7 @@ def test_labels(tmp_path, name):
         write_coco(merge_redrawn(dataset), tmp_path / "out.json")
         assert statistics(dataset).verbs.keys() == set(read_dataset(tmp_path / "out.json").verbs)
 
-    fuzz(path, lambda path: read_dataset(path, "test"), use)
+    assert fuzz(path, lambda path: read_dataset(path, "test"), use)["refused"] > 20
 
 
 def test_a_recipe(tmp_path):
