@@ -32,7 +32,8 @@ def batches(setting: Setting) -> None:
         theirs, ours = (1000 * np.array(x) / _PHOTOS for x in in_turns(contenders, range(_PASSES), warm=False).values())
         detail = f"{median(ours[1:]):.1f} ms a photo against {median(theirs[1:]):.1f}"
         row(name, f"{median(theirs[1:]) / median(ours[1:]):.1f}x", detail)
-        row("  on the first pass", f"{theirs[0] / ours[0]:.1f}x", f"{ours[0]:.1f} ms against {theirs[0]:.1f}")
+        if name == "Detector.predict":  # which leaves no shape new to `predict_many`
+            row("  on the first pass", f"{theirs[0] / ours[0]:.1f}x", f"{ours[0]:.1f} ms against {theirs[0]:.1f}")
 
 
 def agreement(setting: Setting) -> None:
