@@ -6,13 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from prtt.cli.options import (
-    Images,
-    Labels,
-    MaxSteps,
-    Overrides,
-    words,
-)
+from prtt.cli.options import Images, Labels, MaxSteps, Overrides, words
 from prtt.core.errors import PrttError
 
 

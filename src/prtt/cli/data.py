@@ -11,10 +11,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from prtt.cli.options import (
-    Images,
-    Split,
-)
+from prtt.cli.options import Images, Split
 from prtt.core.errors import PrttError
 from prtt.core.files import output_suffix, refuse_overwrite, write_text
 from prtt.core.text import printable

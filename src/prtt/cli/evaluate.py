@@ -11,14 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from prtt.cli.options import (
-    Device,
-    Fast,
-    Fp32,
-    Images,
-    Labels,
-    Split,
-)
+from prtt.cli.options import Device, Fast, Fp32, Images, Labels, Split
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path, refuse_overwrite, write_text
 from prtt.core.text import printable

@@ -5,12 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from prtt.cli.options import (
-    Device,
-    OnlyObjects,
-    OnlyVerbs,
-    words,
-)
+from prtt.cli.options import Device, OnlyObjects, OnlyVerbs, words
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path, output_suffix, refuse_overwrite
 from prtt.core.text import printable

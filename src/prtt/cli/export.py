@@ -6,14 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument
 
-from prtt.cli.options import (
-    Fast,
-    ModelFolder,
-    Threshold,
-    TypedVerbs,
-    VocabularyName,
-    words,
-)
+from prtt.cli.options import Fast, ModelFolder, Threshold, TypedVerbs, VocabularyName, words
 from prtt.core.files import output_suffix, refuse_overwrite
 
 

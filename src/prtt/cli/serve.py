@@ -6,11 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from prtt.cli.options import (
-    Device,
-    Fast,
-    ModelFolder,
-)
+from prtt.cli.options import Device, Fast, ModelFolder
 from prtt.core.errors import needs_extra
 from prtt.web.limits import Limits
 

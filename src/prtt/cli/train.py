@@ -5,13 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from prtt.cli.options import (
-    Images,
-    Labels,
-    MaxSteps,
-    Overrides,
-    Split,
-)
+from prtt.cli.options import Images, Labels, MaxSteps, Overrides, Split
 from prtt.core.errors import PrttError
 
 

@@ -18,8 +18,11 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+def gpu_memory(device: torch.device) -> int:
+    """In bytes; 0 for anything but a CUDA GPU."""
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+
+
 def batch_size(device: torch.device) -> int:
     """A CPU gains nothing from batches. A GPU takes two photos for each gigabyte of its memory."""
-    if device.type != "cuda":
-        return 1
-    return min(_GPU_BATCH, torch.cuda.get_device_properties(device).total_memory >> 29)
+    return max(1, min(_GPU_BATCH, gpu_memory(device) >> 29))

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from prtt.core.errors import PrttError
+from prtt.inference.devices import gpu_memory
 from prtt.inference.processes import Team
 from prtt.model.encoder import ImageEncoder, Maps, visible_cells
 from prtt.model.pairs import Scene
@@ -28,8 +29,7 @@ _BYTES_A_PHOTO = 4.5e9  # with room to spare, at the largest size in 32 bits
 
 def photos_that_fit(device: torch.device) -> int:
     """A power of two. With few photos, a large GPU would spend its time waiting for kernels to be launched."""
-    memory = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
-    return 2 ** int(math.log2(max(2, memory / _BYTES_A_PHOTO)))
+    return 2 ** int(math.log2(max(2, gpu_memory(device) / _BYTES_A_PHOTO)))
 
 
 class Piece(NamedTuple):
