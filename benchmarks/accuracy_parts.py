@@ -12,18 +12,18 @@ from prtt.core.body import GROUP_STATES, PARTS
 from prtt.core.classes import OBJECTS
 from prtt.evaluation import compare, evaluate
 from prtt.evaluation.outcomes import average_precision
-from prtt.inference.frozen import FrozenNetworks
-from prtt.inference.verb_table import VerbTable, vocabulary_of
 from prtt.model.detections import PERSON_CLASS
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
-from prtt.training.examples import Example, to_examples
-from prtt.training.feature_cache import FeatureCache
-from prtt.training.job import Job, photo_path
-from prtt.training.pose_stage import estimate, gather_people, pck
-from prtt.training.recipes.default import DataFiles, split_held_out
-from prtt.training.sightings import Sample, sight_all
-from prtt.training.simulation import simulate
+from prtt.runtime.backbones import Backbones
+from prtt.scoring.verb_table import VerbTable, vocabulary_of
+from prtt.training.data.examples import Example, to_examples
+from prtt.training.data.feature_cache import FeatureCache
+from prtt.training.data.observations import Sample, observe_all
+from prtt.training.data.simulation import simulate
+from prtt.training.engine.job import Job, photo_path
+from prtt.training.paper.pose import estimate, gather_people, pck
+from prtt.training.pretrain.recipe import DataFiles, split_held_out
 from prtt.training.validation import Judged, judge, to_results
 
 WRISTS = (9, 10)
@@ -89,12 +89,12 @@ def measure(model: Model, job: Job, features: Path) -> None:
     network, config, rng = model.network, model.network.config, np.random.default_rng(0)
     torch.manual_seed(0)
     val = job.photos(job.data / "vcoco/val.json", validation=True)
-    cache = FeatureCache(features, FrozenNetworks(config.frozen, model.ranges, torch.device("cpu")))
+    cache = FeatureCache(features, Backbones(config.frozen, model.ranges, torch.device("cpu")))
     people = gather_people([(photo, photo_path(val, photo)) for photo in val.photos], cache, min_side=64)
     estimated = estimate(network.pose, people)
     print(f"PCK {pck(estimated, people):.1f} (wrists {pck(estimated, people, WRISTS):.1f}), {len(estimated)} people")
 
-    samples = sight_all(network, cache, to_examples(val, config.verbs, config.objects), job)
+    samples = observe_all(network, cache, to_examples(val, config.verbs, config.objects), job)
     judged, table = [judge(network, sample) for sample in samples], VerbTable(config, vocabulary_of(config, "vcoco"))
     plain = evaluate(val, to_results(judged, table, config), "sample")
     print(f"Sample mAP without SigLIP: {plain.headline:.1f}")

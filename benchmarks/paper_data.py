@@ -18,9 +18,9 @@ from prtt.core.vocabulary import vcoco
 from prtt.formats.coco import write_coco
 from prtt.formats.datasets import read_dataset
 from prtt.model.folder import SHIPPED, Model
-from prtt.training.examples import IDLE_STATES, NO_OBJECT, to_examples
-from prtt.training.model_labels import model_labelled
-from prtt.training.simulation import PoseNoise
+from prtt.training.data.examples import IDLE_STATES, NO_OBJECT, to_examples
+from prtt.training.data.simulation import PoseNoise
+from prtt.training.pretrain.model_labels import model_labelled
 
 SURE = 0.3
 

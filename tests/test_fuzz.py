@@ -14,9 +14,9 @@ from prtt.formats.coco import write_coco
 from prtt.formats.datasets import read_dataset
 from prtt.formats.merging import merge_redrawn
 from prtt.formats.statistics import statistics
-from prtt.inference.resizing import to_pixels
 from prtt.media.images import image_size, read_image
 from prtt.model.folder import SHIPPED
+from prtt.nn.resizing import to_pixels
 from prtt.training.recipes import load_recipe
 from tests.formats.samples import FILES, write
 from tests.fuzzing import fuzz
@@ -58,8 +58,8 @@ def test_a_model_config(detector, portrait, tmp_path, monkeypatch):
     """Each model runs on DETR's stored outputs for one photo. SigLIP is a stand-in, and the hub is out of reach."""
     outputs = [x.cpu().clone() for x in detector.frozen.detr(to_pixels(portrait, (320, 384), detector.device)[None])]
     monkeypatch.setenv("PRTT_CACHE", str(tmp_path))
-    monkeypatch.setattr("prtt.model.hub._download", Mock(side_effect=PrttError("no such model")))
-    monkeypatch.setattr("prtt.inference.captions.CaptionEncoder", lambda *_: lambda texts: torch.zeros(len(texts), 768))
+    monkeypatch.setattr("prtt.pretrained.hub._download", Mock(side_effect=PrttError("no such model")))
+    monkeypatch.setattr("prtt.scoring.captions.CaptionEncoder", lambda *_: lambda texts: torch.zeros(len(texts), 768))
 
     def read(path):
         loaded = Detector.from_pretrained(path.parent, device="cpu")

@@ -17,8 +17,8 @@ import training_step
 import video
 from setting import Setting
 
-from prtt.inference.openvino_runtime import import_openvino
 from prtt.media.images import IMAGE_SUFFIXES
+from prtt.runtime.openvino_runtime import import_openvino
 
 MEASUREMENTS = {
     "ratios": photos.ratios,

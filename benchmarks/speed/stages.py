@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from prtt import Detector
-from prtt.inference.openvino_runtime import Compiled
-from prtt.inference.quantisation import measure_ranges, quantise
 from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
-from prtt.model.siglip import Siglip
+from prtt.pretrained.siglip import Siglip
+from prtt.runtime.openvino_runtime import Compiled
+from prtt.runtime.quantisation import measure_ranges, quantise
 
 
 def stages(setting: Setting) -> None:

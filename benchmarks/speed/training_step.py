@@ -11,13 +11,13 @@ from transformers import DetrForObjectDetection
 
 from prtt.core.classes import COCO_NAMES
 from prtt.formats.datasets import read_dataset
-from prtt.inference.processes import Team
-from prtt.training.examples import to_examples
+from prtt.runtime.processes import ProcessGroup
+from prtt.training.data.examples import to_examples
+from prtt.training.engine.updates import Updater, training_device
+from prtt.training.paper.micro_batches import Loader, MicroBatch, photos_that_fit
 from prtt.training.paper.objective import SetObjective
-from prtt.training.paper.pieces import Loader, Piece, photos_that_fit
 from prtt.training.paper.start import choose_trained
 from prtt.training.recipes import RECIPES
-from prtt.training.updates import Updater, training_device
 
 _STEPS = 5
 
@@ -25,22 +25,22 @@ _STEPS = 5
 def training_step(setting: Setting) -> None:
     """Both train all but the ResNet's stem and first stage. The baseline has no loss on its inner layers."""
     assert setting.labels is not None
-    recipe, network, team = RECIPES["paper-vcoco-r50"], paper_network(), Team.launched()
+    recipe, network, group = RECIPES["paper-vcoco-r50"], paper_network(), ProcessGroup.launched()
     config, device = network.config, training_device()
     at_once = photos_that_fit(device)
     schedule = recipe.schedule.model_copy(update={"batch_size": at_once, "precision": "fp32"})
     examples = to_examples(read_dataset(setting.labels), config.verbs, config.objects)
-    loader = Loader(examples, schedule, recipe.augmentation, at_once, 100, len(config.objects), team)
+    loader = Loader(examples, schedule, recipe.augmentation, at_once, 100, len(config.objects), group)
     choose_trained(network, backbone=True, pose=True)
     objective = SetObjective(network, recipe.losses, recipe.matching, recipe.keypoints)
-    updater = Updater(objective, schedule, lambda name: recipe.backbone_rate if ".resnet." in name else 1.0, team)
+    updater = Updater(objective, schedule, lambda name: recipe.backbone_rate if ".resnet." in name else 1.0, group)
 
     detr = baseline.load(DetrForObjectDetection).to(device).train()
     for name, parameter in detr.model.backbone.named_parameters():
         parameter.requires_grad_(any(f"layer{n}" in name for n in (2, 3, 4)))
     optimiser = torch.optim.AdamW([x for x in detr.parameters() if x.requires_grad], 1e-5, fused=True)
 
-    def theirs(piece: Piece) -> float:
+    def theirs(piece: MicroBatch) -> float:
         encoder, wanted = network.detr.encoder, piece.targets
         pixels = (piece.inputs.to(device) - encoder.mean) / encoder.deviation
         labels = []

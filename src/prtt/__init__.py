@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any
 from prtt.core.errors import PrttError
 
 if TYPE_CHECKING:
-    from prtt.core.interactions import Interaction, PartState, Result
+    from prtt.core.detections import Detections
+    from prtt.core.interactions import Instance, Interaction, PartState, Result
     from prtt.inference.detector import Detector
 
-__all__ = ["Detector", "Interaction", "PartState", "PrttError", "Result"]
+__all__ = ["Detections", "Detector", "Instance", "Interaction", "PartState", "PrttError", "Result"]
 
 # Imported on first use, so that `prtt --help` and the evaluators start without torch.
 _HOMES = {
     "Detector": "prtt.inference.detector",
+    "Detections": "prtt.core.detections",
+    "Instance": "prtt.core.interactions",
     "Interaction": "prtt.core.interactions",
     "PartState": "prtt.core.interactions",
     "Result": "prtt.core.interactions",

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 import prtt
+from prtt.batch.journal import open_journal
 from prtt.cli.main import main
-from prtt.cli.prediction.journal import open_journal
 from prtt.media.cameras import Camera
 from tests.media.test_images import png_header
 from tests.scenes import SceneDetector, scene, write_clip
@@ -222,7 +222,7 @@ prtt.cli.main.app(["predict", *{names}, "--jsonl", "out.jsonl"])
 def test_a_full_disk_leaves_whole_lines(fake):
     full = python("""
 import resource
-from prtt.cli.prediction.jsonl import write_lines
+from prtt.batch.jsonl import write_lines
 resource.setrlimit(resource.RLIMIT_FSIZE, (25, 25))
 with write_lines("out.jsonl") as write:
     for _ in range(3):
@@ -259,7 +259,7 @@ def test_a_truncated_clip_is_written_and_reported(run):
 
 def test_ctrl_c_ends_a_cameras_run_with_its_files_written(run, fake, monkeypatch):
     pytest.importorskip("trackers")
-    monkeypatch.setattr("prtt.cli.prediction.batch.Camera", lambda device: Camera(device, driver="lavfi"))
+    monkeypatch.setattr("prtt.batch.run.Camera", lambda device: Camera(device, driver="lavfi"))
     predict = fake.predict
 
     def interrupted(*arguments, **options):

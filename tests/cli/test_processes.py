@@ -7,7 +7,7 @@ import pytest
 
 from prtt.core.annotations import Dataset, Instance, Label, Photo
 from prtt.formats.coco import write_coco
-from prtt.inference.processes import Team
+from prtt.runtime.processes import ProcessGroup
 from tests.launching import launch
 from tests.scenes import scene
 
@@ -38,7 +38,7 @@ def images_in(path):
 
 @pytest.mark.parametrize(("count", "size"), [(0, 2), (1, 3), (5, 2), (16, 3), (16, 16)])
 def test_the_shares_are_the_items_in_order(count, size):
-    assert [item for rank in range(size) for item in Team(rank, size).share(range(count))] == list(range(count))
+    assert [item for rank in range(size) for item in ProcessGroup(rank, size).share(range(count))] == list(range(count))
 
 
 def test_scoring_counts_each_photo_once(photos):

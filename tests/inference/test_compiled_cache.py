@@ -5,14 +5,14 @@ import sys
 import pytest
 
 from prtt.core.errors import PrttError
-from prtt.inference.compiled_cache import KEPT, cached
+from prtt.runtime.compiled_cache import KEPT, cached
 
 CONTENT = bytes(range(256)) * 40 + b"odd"
 
 # Says when it starts to make the entry, and goes on only when it is told to.
 MAKER = """
 import sys
-from prtt.inference.compiled_cache import cached
+from prtt.runtime.compiled_cache import cached
 
 def make():
     print("making", flush=True)

@@ -6,14 +6,14 @@ import torch
 import torch.nn.functional as F
 
 from prtt import Detector
-from prtt.inference import views
-from prtt.inference.calibration import calibrate_detr
 from prtt.inference.detector import faster
-from prtt.inference.frozen import FrozenNetworks
-from prtt.inference.resizing import input_size, input_sizes, to_pixels
 from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
-from prtt.model.hub import fetch
+from prtt.nn.resizing import input_size, input_sizes, to_pixels
+from prtt.pretrained.hub import fetch
+from prtt.runtime.backbones import Backbones
+from prtt.runtime.int8_ranges import calibrate_detr
+from prtt.scoring import views
 
 CPU = torch.device("cpu")
 
@@ -63,7 +63,7 @@ def test_a_trained_detr_is_compiled_with_its_own_weights_and_ranges(exact, portr
     trained, pixels = Detr.from_pretrained(exact.config.detr), to_pixels(portrait, (250, 301))[None]
     trained.encoder.input_projection.weight.neg_()
     del trained.encoder.layers[1:], trained.decoder.layers[1:]
-    frozen = FrozenNetworks(exact.config, calibrate_detr(trained, [portrait]), CPU, trained, digest="trained")
+    frozen = Backbones(exact.config, calibrate_detr(trained, [portrait]), CPU, trained, digest="trained")
     projected = frozen.detr(pixels)[2]
     assert 0.97 < likeness(projected, trained(pixels)[2]) < 0.99999
     assert likeness(projected, exact.detr(pixels)[2]) < 0
@@ -92,9 +92,9 @@ def test_siglip_is_spent_only_where_a_verb_is_in_doubt(portrait, monkeypatch):
 def test_a_first_run_fetches_siglip_even_if_its_photo_needs_none(tmp_path, monkeypatch):
     monkeypatch.setenv("PRTT_CACHE", str(tmp_path))
     monkeypatch.setattr(
-        "prtt.inference.frozen.Compiled", lambda *_: lambda pixels: Detr().eval()(pixels[..., :64, :64])
+        "prtt.runtime.backbones.Compiled", lambda *_: lambda pixels: Detr().eval()(pixels[..., :64, :64])
     )
-    monkeypatch.setattr("prtt.inference.frozen.fetch", asked := Mock(wraps=fetch))
+    monkeypatch.setattr("prtt.runtime.backbones.fetch", asked := Mock(wraps=fetch))
     detector = Detector.from_pretrained(device="cpu")
     monkeypatch.setattr(detector.frozen, "siglip", lambda _, bias: [torch.zeros(*bias.shape[:2], 768)])
     detector.predict(np.zeros((48, 64, 3), np.uint8))

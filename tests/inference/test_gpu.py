@@ -11,14 +11,14 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from prtt import Detector, PrttError
-from prtt.inference.half_precision import HalfPrecision
-from prtt.inference.resizing import to_pixels
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
 from prtt.model.paper import paper_config
-from prtt.model.siglip import Siglip
+from prtt.nn.resizing import to_pixels
+from prtt.pretrained.siglip import Siglip
+from prtt.runtime.half_precision import HalfPrecision
 
 NAMES = FrozenConfig()
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

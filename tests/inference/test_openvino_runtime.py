@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from prtt.inference.openvino_runtime import Compiled
+from prtt.runtime.openvino_runtime import Compiled
 
 
 class Small(nn.Module):

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from prtt.inference.pair_nms import pair_nms
 from prtt.model.pairs import Pairs
 from prtt.model.scoring import ScoringConfig
+from prtt.scoring.pair_nms import pair_nms
 
 NO_OBJECT = 9
 

@@ -2,8 +2,8 @@ import torch
 
 from prtt.core.classes import OBJECTS
 from prtt.core.vocabulary import SHIPPED_VERBS
-from prtt.inference.verb_table import VerbTable, vocabulary_of
 from prtt.model.config import ModelConfig
+from prtt.scoring.verb_table import VerbTable, vocabulary_of
 
 CONFIG = ModelConfig(objects=OBJECTS, verbs=SHIPPED_VERBS)
 

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from prtt.core.body import KEYPOINT_MIRROR
-from prtt.inference.resizing import to_pixels
 from prtt.model.encoder import Maps
 from prtt.model.pose import COLUMNS, ROWS, Heatmaps, peaks
+from prtt.nn.resizing import to_pixels
 
 
 def test_a_peak_is_read_where_it_is_and_not_between_two():

@@ -5,11 +5,11 @@ import torch
 
 from prtt import Detector, PrttError
 from prtt.core.classes import VCOCO_VERBS
-from prtt.inference.resizing import to_pixels
 from prtt.model.detr import DetectionHeads, Detr, corners, pretrained_state, substate
 from prtt.model.folder import Model
 from prtt.model.network import Prtt
 from prtt.model.paper import paper_config, start_from_detr
+from prtt.nn.resizing import to_pixels
 
 
 @pytest.fixture(scope="module")

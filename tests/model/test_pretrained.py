@@ -5,10 +5,10 @@ import torch.nn.functional as F
 import transformers
 
 from prtt.core.classes import COCO_NAMES
-from prtt.inference.resizing import to_pixels
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, corners
-from prtt.model.siglip import Siglip
+from prtt.nn.resizing import to_pixels
+from prtt.pretrained.siglip import Siglip
 
 NAMES = FrozenConfig()
 

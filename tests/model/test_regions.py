@@ -3,7 +3,9 @@ import torch
 import torchvision
 
 from prtt.core.body import PARTS
-from prtt.model.regions import cells_in, iou, part_points, part_regions, roi_align, suppress
+from prtt.model.part_states import part_points, part_regions
+from prtt.nn.boxes import iou, suppress
+from prtt.nn.roi import cells_in, roi_align
 
 
 def random_boxes(count, seed, low=0.0, high=1.0):

@@ -1,10 +1,11 @@
 import pytest
 
 from prtt import Detector, PrttError
-from prtt.training.job import Job
-from prtt.training.mixture import Mixture
-from prtt.training.part_labels import derive_states
-from prtt.training.recipes import default, load_recipe
+from prtt.training.data.mixture import Mixture
+from prtt.training.engine.job import Job
+from prtt.training.pretrain import recipe as default
+from prtt.training.pretrain.part_labels import derive_states
+from prtt.training.recipes import load_recipe
 from tests.training.portraits import write_portraits
 
 

@@ -7,8 +7,8 @@ from prtt import Detector, PrttError
 from prtt.cli.main import app
 from prtt.formats.datasets import read_dataset
 from prtt.model.folder import SHIPPED, Model
-from prtt.training.examples import to_examples
-from prtt.training.transfer import config_for, transferred
+from prtt.training.data.examples import to_examples
+from prtt.training.finetune.transfer import config_for, transferred
 from tests.training.portraits import write_portraits
 
 

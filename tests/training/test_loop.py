@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from prtt import PrttError
-from prtt.training.loop import Validation, fit
-from prtt.training.schedule import Schedule
-from prtt.training.updates import Pieces
+from prtt.training.engine.loop import Validation, fit
+from prtt.training.engine.schedule import Schedule
+from prtt.training.engine.updates import MicroBatches
 
 SCHEDULE = Schedule(epochs=1, learning_rate=0.1, weight_decay=0, warmup=0, drop=1, clip=100, checkpoint_seconds=0)
 
@@ -42,14 +42,16 @@ def test_pieces_add_up_to_the_whole_batch(tmp_path):
     whole, pieces = Mean(), Mean()
     fit(whole, lambda step: numbers(step, 1.0, -4.0, 2.0), 5, SCHEDULE, tmp_path / "whole")
     split = SCHEDULE.model_copy(update={"workers": 2})
-    fit(pieces, lambda step: Pieces({0: numbers(step, 1.0, -4.0), 1: numbers(2.0)}), 5, split, tmp_path / "pieces")
+    fit(
+        pieces, lambda step: MicroBatches({0: numbers(step, 1.0, -4.0), 1: numbers(2.0)}), 5, split, tmp_path / "pieces"
+    )
     assert pieces.guess.item() == pytest.approx(whole.guess.item())
     assert records(tmp_path / "pieces")[-1]["error"] == pytest.approx(records(tmp_path / "whole")[-1]["error"])
 
 
 def test_a_loss_that_is_not_finite_names_its_photos_and_keeps_the_checkpoint(tmp_path):
     def batch_at(step):
-        return Pieces({0: numbers(1.0, 2.0), 1: numbers(3.0, math.nan if step == 2 else 4.0)})
+        return MicroBatches({0: numbers(1.0, 2.0), 1: numbers(3.0, math.nan if step == 2 else 4.0)})
 
     with pytest.raises(PrttError, match=r"not finite on 3\.0\.jpg, nan\.jpg;.*checkpoint of step 2 is kept"):
         fit(Mean(), batch_at, 5, SCHEDULE, tmp_path)

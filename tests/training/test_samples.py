@@ -9,12 +9,12 @@ from prtt.model.config import ModelConfig
 from prtt.model.encoder import Maps
 from prtt.model.network import Prtt
 from prtt.model.pose import CHANNELS, COLUMNS, ROWS
-from prtt.training.batches import NEGATIVE, UNKNOWN, collate
-from prtt.training.examples import to_examples
-from prtt.training.pair_objective import LabelSet, PairObjective
-from prtt.training.pose_stage import People, PoseObjective
-from prtt.training.sightings import match
-from prtt.training.simulation import simulate
+from prtt.training.data.batches import NEGATIVE, UNKNOWN, collate
+from prtt.training.data.examples import to_examples
+from prtt.training.data.observations import match
+from prtt.training.data.simulation import simulate
+from prtt.training.losses import LabelSet, PairObjective
+from prtt.training.paper.pose import People, PoseObjective
 
 CONFIG = ModelConfig(objects=OBJECTS, verbs=("hold", "wave"))
 RIGHT_HAND, LEFT_HAND = ([part.name for part in PARTS].index(name) for name in ("right_hand", "left_hand"))

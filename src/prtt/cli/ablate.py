@@ -27,26 +27,26 @@ def ablate(
     overrides: Overrides = None,
 ) -> None:
     """Train and score each row of the paper's Table 3."""
-    from prtt.inference.processes import Team
+    from prtt.runtime.processes import ProcessGroup
     from prtt.training.ablation import ROWS, check_row, run_table
-    from prtt.training.job import Job
-    from prtt.training.pair_trials import PairStudy
+    from prtt.training.engine.job import Job
     from prtt.training.paper.trials import paper_trials
+    from prtt.training.pretrain.pair_trials import PairStudy
     from prtt.training.recipes import RECIPES, PaperRecipe, load_settings
 
     studies: dict[str, PaperRecipe | PairStudy] = {name: x for name, x in RECIPES.items() if isinstance(x, PaperRecipe)}
-    study, team = load_settings(studies | {"pairs": PairStudy()}, recipe, overrides or ()), Team.launched()
+    study, group = load_settings(studies | {"pairs": PairStudy()}, recipe, overrides or ()), ProcessGroup.launched()
     job = Job(data, out, val, images, None, max_steps)
     job.depends_on(study)
     if isinstance(study, PaperRecipe):
         usual, prepare = list(ROWS), partial(paper_trials, study, job, test)
-    elif team.size > 1 or val is not None:
+    elif group.size > 1 or val is not None:
         raise PrttError("pairs runs in one process and keeps its last weights: use no launcher and no --val")
     else:
         usual, prepare = [row for row in ROWS if row != "qpic"], partial(study.trials, job, test)
     chosen = list(dict.fromkeys(map(check_row, words("--rows", rows) or usual)))
     paths = [path and str(path.resolve()) for path in (data, test, val, images)]
     table = run_table(prepare, chosen, seeds, out / "table.json", (study, max_steps, paths))
-    if team.leads:
+    if group.leads:
         job.finish()
         print(table.markdown(chosen, seeds))

@@ -61,8 +61,8 @@ def evaluate(
     from prtt.evaluation.scores import scorable_protocol
     from prtt.formats.datasets import SCORING_SPLITS, read_dataset
     from prtt.formats.layouts import find_splits
-    from prtt.inference.processes import Team
     from prtt.inference.shared_predictions import shared_predictions
+    from prtt.runtime.processes import ProcessGroup
 
     if (predictions is None) == (model is None):
         raise PrttError("give either --predictions FILE or --model DIR (--model default is the shipped model)")
@@ -74,9 +74,9 @@ def evaluate(
     protocol = scorable_protocol(protocol, dataset)
     before = baseline and scoring.evaluate(dataset, baseline, protocol)
     unread: list[PrttError] = []
-    team = Team.launched()
+    group = ProcessGroup.launched()
     if predictions is not None:
-        if not team.leads:
+        if not group.leads:
             return
         result = scoring.evaluate(dataset, predictions, protocol)
     else:
@@ -84,18 +84,18 @@ def evaluate(
         from prtt import Detector  # last, so that a mistake in the labels is reported without waiting for it
 
         detector = Detector.from_pretrained(
-            None if model == "default" else model, device=team.device(device), fast=fast, int8=not fp32
+            None if model == "default" else model, device=group.device(device), fast=fast, int8=not fp32
         )
         results = shared_predictions(
             detector,
             dataset,
-            team,
+            group,
             unread.append,
-            _with_progress if team.leads else None,
+            _with_progress if group.leads else None,
             vocabulary=vocabulary,
             top_k=top_k,
         )
-        if not team.leads:
+        if not group.leads:
             return
         try:
             result = scoring.evaluate(dataset, _kept(results, jsonl), protocol)

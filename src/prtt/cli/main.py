@@ -16,7 +16,7 @@ from prtt.cli.predict import predict
 from prtt.cli.serve import serve
 from prtt.cli.train import train
 from prtt.core.errors import PrttError
-from prtt.inference.processes import Team
+from prtt.runtime.processes import ProcessGroup
 
 app = typer.Typer(
     help="Find who does what to which object, and with which body part.",
@@ -63,7 +63,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name in another script must not stop a run on Windows
     try:
-        logger.setLevel(logging.INFO if Team.launched().leads else logging.ERROR)
+        logger.setLevel(logging.INFO if ProcessGroup.launched().leads else logging.ERROR)
         app()
     except PrttError as error:
         print(f"error: {error}", file=sys.stderr)

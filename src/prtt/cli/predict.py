@@ -52,11 +52,11 @@ def predict(
     until: Annotated[float | None, Option(metavar="SECONDS", help="Video: stop at this time.")] = None,
 ) -> None:
     """Find the interactions in photos and videos."""
-    from prtt.cli.prediction.batch import Batch
-    from prtt.cli.prediction.outputs import Outputs
-    from prtt.cli.prediction.report import Report
-    from prtt.cli.prediction.sources import find_sources, header_errors
-    from prtt.inference.processes import Team
+    from prtt.batch.outputs import Outputs
+    from prtt.batch.report import Report
+    from prtt.batch.run import Batch
+    from prtt.batch.sources import find_sources, header_errors
+    from prtt.runtime.processes import ProcessGroup
 
     options = {
         "vocabulary": vocabulary,
@@ -66,22 +66,22 @@ def predict(
         "threshold": threshold,
         "top_k": top_k,
     }
-    team = Team.launched()
-    report = Report(tables=jsonl is None, bar=team.leads)
-    found = find_sources(sources or [_sample_photo()], report.problem if team.leads else lambda problem: None)
+    group = ProcessGroup.launched()
+    report = Report(tables=jsonl is None, bar=group.leads)
+    found = find_sources(sources or [_sample_photo()], report.problem if group.leads else lambda problem: None)
     if found:
         outputs = Outputs(jsonl, draw, events or [])
-        outputs.check(found, team)
+        outputs.check(found, group)
         if errors := header_errors(found):
-            for error in errors if team.leads else ():
+            for error in errors if group.leads else ():
                 report.problem(error)
             raise typer.Exit(1)
 
         with _long_lived():
             from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
 
-            detector = Detector.from_pretrained(model, device=team.device(device), fast=fast, int8=not fp32)
-        Batch(detector, options, {"fps": fps, "until": until}, outputs, report).run(found, team)
+            detector = Detector.from_pretrained(model, device=group.device(device), fast=fast, int8=not fp32)
+        Batch(detector, options, {"fps": fps, "until": until}, outputs, report).run(found, group)
     if report.problems:  # a launcher stops every process when one fails, but by now all have finished
         raise typer.Exit(1)
 

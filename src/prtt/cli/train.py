@@ -26,17 +26,17 @@ def train(
     if not overwrite and any((out / name).exists() for name in ("config.json", "model.safetensors")):
         raise PrttError(f"{out} already holds a model: choose another --out, or give --overwrite")
 
-    from prtt.inference.processes import Team
-    from prtt.training.job import Job
+    from prtt.runtime.processes import ProcessGroup
+    from prtt.training.engine.job import Job
     from prtt.training.recipes import PaperRecipe, load_recipe
 
-    chosen, team = load_recipe(recipe, overrides or ()), Team.launched()
-    if team.size > 1 and not isinstance(chosen, PaperRecipe):
+    chosen, group = load_recipe(recipe, overrides or ()), ProcessGroup.launched()
+    if group.size > 1 and not isinstance(chosen, PaperRecipe):
         raise PrttError("only the paper-* recipes train on several processes: run this one without a launcher")
     job = Job(data, out, val, images, split, max_steps)
     job.depends_on(chosen)
     model = chosen.run(job)
-    if team.leads:
+    if group.leads:
         model.save(out)
         job.finish()
         print(f"Saved to {out}. Use it with: prtt predict PHOTO --model {out}")

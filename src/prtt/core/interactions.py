@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from prtt.core.classes import PERSON
 from prtt.core.wording import phrase
 
 if TYPE_CHECKING:
@@ -29,6 +30,24 @@ class PartState:
         return {"part": self.part, "state": self.state, "score": _score(self.score), "point": _pixels(self.point)}
 
 
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """A person or an object."""
+
+    name: str
+    box: Box
+    score: float  # the detector's; for an object that was located by its name, that of its best interaction
+    id: int | None = None  # as given with the detections, or of its track in a video
+
+    @property
+    def is_person(self) -> bool:
+        return self.name.strip().casefold() == PERSON
+
+    def to_dict(self) -> dict[str, Any]:
+        record = {"box": _pixels(self.box), "name": self.name, "score": _score(self.score)}
+        return record if self.id is None else record | {"id": self.id}
+
+
 @dataclass(slots=True)
 class Interaction:
     person_box: Box
@@ -37,10 +56,12 @@ class Interaction:
     verb: str
     score: float
     parts: tuple[PartState, ...] = ()
-    person_id: int | None = None  # track ids, in video
+    person_id: int | None = None  # given with the detections, or track ids in video
     object_id: int | None = None
     attention: np.ndarray | None = field(default=None, compare=False, repr=False)
     """On request: where the category decoder looked, as a grid that spans the photo and sums to 1."""
+    person_index: int | None = None  # positions in the result's instances
+    object_index: int | None = None
 
     @property
     def phrase(self) -> str:
@@ -56,7 +77,9 @@ class Interaction:
             "score": _score(self.score),
             "parts": [part.to_dict() for part in self.parts],
         }
-        if self.person_id is not None:
+        if self.person_index is not None:
+            record |= {"person_index": self.person_index, "object_index": self.object_index}
+        if self.person_id is not None or self.object_id is not None:
             record |= {"person_id": self.person_id, "object_id": self.object_id}
         return record
 
@@ -71,11 +94,14 @@ class Result:
     interactions: list[Interaction]
     frame: int | None = None
     time: float | None = None  # seconds
+    instances: list[Instance] = field(default_factory=list)
+    """Every person found, idle or not, and the objects that the interactions name. Given boxes come back as given."""
 
     def to_dict(self) -> dict[str, Any]:
         record: dict[str, Any] = {"image": self.image, "width": self.width, "height": self.height}
         if self.frame is not None:
             record |= {"frame": self.frame, "time": self.time}
+        record["instances"] = [instance.to_dict() for instance in self.instances]
         return record | {"interactions": [interaction.to_dict() for interaction in self.interactions]}
 
     def to_json(self) -> str:
@@ -83,13 +109,13 @@ class Result:
         return json.dumps(self.to_dict())
 
     def to_supervision(self) -> supervision.Detections:
-        """One row per distinct person or object, with COCO's class id and the score of its best interaction.
+        """One row for each of `instances`, with COCO's class id.
 
         `data` has `class_name` and, for a person, `phrases` and `interactions`: (verb, object's row or None, score).
         """
-        from prtt.core.instances import to_detections
+        from prtt.core.instances import to_supervision
 
-        return to_detections(self.interactions)
+        return to_supervision(self)
 
 
 def _pixels(values: Sequence[float]) -> list[float]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from PIL import Image, ImageDraw
 
 from prtt.core.boxes import Box
-from prtt.core.instances import Instance, Pair, group_by_pair, instances_of
-from prtt.core.interactions import Interaction, PartState
+from prtt.core.instances import Pair, group_by_pair, instances_of
+from prtt.core.interactions import Instance, Interaction, PartState
 from prtt.drawing.captions import best_states, pair_caption, part_captions
 from prtt.drawing.labels import Label
 from prtt.drawing.placement import LabelPlacer
@@ -65,7 +65,7 @@ def draw(image: ImageSource, interactions: Iterable[Interaction], spots: LabelSp
 def _colours(pairs: Sequence[Pair]) -> dict[Instance, Colour]:
     """A tracked person keeps a colour from frame to frame. An object takes that of its likeliest person."""
     people = dict.fromkeys(pair.person for pair in pairs)
-    colours = {person: person_colour(person.track_id or number) for number, person in enumerate(people, 1)}
+    colours = {person: person_colour(person.id or number) for number, person in enumerate(people, 1)}
     for person, target in pairs:
         if target is not None:
             colours.setdefault(target, colours[person])
@@ -113,11 +113,11 @@ class _Canvas:
         placed, last_spots = [], spots.copy()
         spots.clear()
         for link in links:
-            number = link.pair.person.track_id
+            number = link.pair.person.id
             title = ("" if number is None else f"#{number} ") + pair_caption(link.interactions)
             details = part_captions(link.parts)[:_MAX_PART_CAPTIONS] if detailed else []
             label = Label(title, link.interactions[0].score, details, size, max_width)
-            ids = tuple(instance.track_id for instance in link.pair if instance is not None)
+            ids = tuple(instance.id for instance in link.pair if instance is not None)
             if box := placer.place(label.width, label.height, link.middle, last_spots.get(ids)):
                 spots[ids] = box
                 placed.append((label, box, link.colour))

@@ -8,8 +8,8 @@ from pydantic import FiniteFloat
 
 from prtt.core.annotations import Dataset, Photo
 from prtt.core.errors import PrttError
-from prtt.core.interactions import Interaction, PartState, Result
-from prtt.formats.fields import Coordinate, FourNumbers, Name, PairList, Side, dataset_of, object_name
+from prtt.core.interactions import Instance, Interaction, PartState, Result
+from prtt.formats.fields import Coordinate, FourNumbers, Index, Name, PairList, Side, dataset_of, object_name
 from prtt.formats.problems import Problems, validated
 from prtt.formats.sources import collector_paused, opened, parse_json
 
@@ -34,6 +34,16 @@ class _Interaction:
     parts: tuple[_Part, ...] = ()
     person_id: int | None = None
     object_id: int | None = None
+    person_index: Index | None = None
+    object_index: Index | None = None
+
+
+@dataclass(slots=True)
+class _Instance:
+    box: FourNumbers
+    name: Name
+    score: FiniteFloat
+    id: int | None = None
 
 
 @dataclass(slots=True)
@@ -44,6 +54,7 @@ class _Line:
     interactions: list[_Interaction]
     frame: int | None = None
     time: FiniteFloat | None = None
+    instances: tuple[_Instance, ...] = ()
 
 
 def read_predictions(path: Path | str) -> list[Result]:
@@ -89,5 +100,11 @@ def _result(line: _Line, place: str, problems: Problems) -> Result:
             problems.add(f"{place}: interactions[{number}].object", "must be null exactly when object_box is null")
         parts = tuple([PartState(p.part, p.state, p.score, p.point) for p in found.parts])
         name, ids = found.object and object_name(found.object), (found.person_id, found.object_id)
-        interactions.append(Interaction(found.person_box, found.object_box, name, found.verb, found.score, parts, *ids))
-    return Result(line.image, line.width, line.height, interactions, line.frame, line.time)
+        rows = found.person_index, found.object_index
+        if any(row is not None and row >= len(line.instances) for row in rows):
+            problems.add(f"{place}: interactions[{number}]", f"points past the {len(line.instances)} instances")
+        interactions.append(
+            Interaction(found.person_box, found.object_box, name, found.verb, found.score, parts, *ids, None, *rows)
+        )
+    instances = [Instance(each.name, each.box, each.score, each.id) for each in line.instances]
+    return Result(line.image, line.width, line.height, interactions, line.frame, line.time, instances)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from prtt.inference.findings import Findings
+from prtt.inference.outputs import PairOutputs
 from prtt.inference.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -22,15 +22,15 @@ class _Recording(NamedTuple):
     stream: torch.cuda.Stream
     pixels: Tensor
     sizes: Tensor
-    findings: Findings
+    findings: PairOutputs
 
-    def replay(self, pixels: Tensor, sizes: Tensor) -> Findings:
+    def replay(self, pixels: Tensor, sizes: Tensor) -> PairOutputs:
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
             self.pixels.copy_(pixels)
             self.sizes.copy_(sizes)
             self.graph.replay()
-            return Findings(*(field.clone() for field in self.findings))
+            return PairOutputs(*(field.clone() for field in self.findings))
 
 
 class CudaGraphs:
@@ -46,7 +46,7 @@ class CudaGraphs:
         self._lanes = [(torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)) for _ in range(_LANES)]
         self._device, self._working = device, True
 
-    def run(self, pipeline: Pipeline, batches: Sequence[tuple[Tensor, Tensor]]) -> list[Findings]:
+    def run(self, pipeline: Pipeline, batches: Sequence[tuple[Tensor, Tensor]]) -> list[PairOutputs]:
         """For each batch's pixels and sizes."""
         with torch.cuda.device(self._device):
             found = [self._launch(pipeline, *batch) for batch in batches]
@@ -54,7 +54,7 @@ class CudaGraphs:
                 torch.cuda.current_stream().wait_stream(stream)
         return found
 
-    def _launch(self, pipeline: Pipeline, pixels: Tensor, sizes: Tensor) -> Findings:
+    def _launch(self, pipeline: Pipeline, pixels: Tensor, sizes: Tensor) -> PairOutputs:
         key = pipeline, pixels.shape
         if key not in self.recordings and self._working and len(self.recordings) < _MAX_GRAPHS:
             # A first run loads the networks, and CUDA's libraries set themselves up for each thread.

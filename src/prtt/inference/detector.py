@@ -17,13 +17,13 @@ from prtt.core.ahead import mapped_ahead
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
 from prtt.inference.cuda_graphs import CudaGraphs
-from prtt.inference.devices import batch_size, choose_device
-from prtt.inference.findings import Findings, joined, to_interactions
-from prtt.inference.frozen import FrozenNetworks
-from prtt.inference.questions import Options, Question, Questions
-from prtt.inference.verb_table import vocabulary_names
+from prtt.inference.options import Options, Question, Questions
+from prtt.inference.outputs import PairOutputs, joined, to_interactions
 from prtt.media.images import ImageSource
 from prtt.model.folder import SHIPPED, Model
+from prtt.runtime.backbones import Backbones
+from prtt.runtime.devices import batch_size, choose_device
+from prtt.scoring.verb_table import vocabulary_names
 
 _FAST_SIDE = 0.7  # of the model's own
 _READERS = 8
@@ -43,7 +43,7 @@ class Detector:
         model = faster(model) if fast else model
         network = model.network.to(self.device).eval()
         self.config = network.config
-        self.frozen = FrozenNetworks(
+        self.frozen = Backbones(
             self.config.frozen,
             model.ranges,
             self.device,
@@ -131,14 +131,14 @@ class Detector:
         table = question.pipeline.table
         with self._lock, torch.no_grad():
             found, attention = self._find(photos, question)
-            findings = Findings(*(field.cpu() for field in question.narrow(found)))
+            findings = PairOutputs(*(field.cpu() for field in question.narrow(found)))
         describe = partial(to_interactions, findings, verbs=table.verbs, objects=table.objects, top_k=question.top_k)
         return [
             Result(photo.name, *photo.size, describe(n, attention=attention[n] if attention else None))
             for n, photo in enumerate(photos)
         ]
 
-    def _find(self, photos: Sequence[_Photo], question: Question) -> tuple[Findings, list[Tensor]]:
+    def _find(self, photos: Sequence[_Photo], question: Question) -> tuple[PairOutputs, list[Tensor]]:
         """The findings as one batch, and each photo's attention if it was asked for."""
         pipeline = question.pipeline
         if self.config.appearance is not None and pipeline.looks:

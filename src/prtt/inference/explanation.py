@@ -12,16 +12,16 @@ from prtt.core.boxes import iou as box_iou
 from prtt.core.interactions import Interaction
 from prtt.drawing.explanation import Explanation, PartView
 from prtt.inference.detector import Detector
-from prtt.inference.findings import LOCATED
+from prtt.inference.outputs import LOCATED
 from prtt.inference.proposals import propose
 from prtt.model.detr import Detr
 from prtt.model.folder import Model
-from prtt.model.layers import DecoderLayer
 from prtt.model.learned_queries import LearnedQueries
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs
-from prtt.model.part_states import PartStates
-from prtt.model.regions import iou, part_regions
+from prtt.model.part_states import PartStates, part_regions
+from prtt.nn.boxes import iou
+from prtt.nn.layers import DecoderLayer
 
 _SAME_BOX = 0.5
 

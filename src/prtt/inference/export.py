@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from prtt.core.body import PART_STATES, PARTS
 from prtt.core.errors import PrttError, needs_extra
 from prtt.core.files import atomic_path
-from prtt.inference.findings import Findings
-from prtt.inference.frozen import FrozenNetworks
+from prtt.inference.options import Options, Question, Questions
+from prtt.inference.outputs import PairOutputs
 from prtt.inference.pipeline import Pipeline
-from prtt.inference.questions import Options, Question, Questions
-from prtt.inference.resizing import input_sizes
 from prtt.model.detr import Detr
 from prtt.model.folder import Model
-from prtt.model.siglip import Siglip
+from prtt.nn.resizing import input_sizes
+from prtt.pretrained.siglip import Siglip
+from prtt.runtime.backbones import Backbones
 
 _OPSET = 18
 
@@ -55,7 +55,7 @@ def export_onnx(model: Model, path: Path, **options: Unpack[Options]) -> None:
     if config.pose_model is not None:
         raise PrttError(f"an external pose model ({config.pose_model}) cannot be exported: set pose_model to null")
     model.network.cpu().eval()
-    question = Questions(model, FrozenNetworks(config.frozen, {}, torch.device("cpu"))).ask(**options)
+    question = Questions(model, Backbones(config.frozen, {}, torch.device("cpu"))).ask(**options)
     with atomic_path(path) as temporary, torch.no_grad():
         temporary.touch()  # a folder that cannot be written is reported before the wait
         module = _OnePhoto(question).eval()
@@ -80,7 +80,7 @@ def _traced(module: nn.Module, example: tuple[Tensor, Tensor]) -> Any:
                 module,
                 example,
                 input_names=["image", "size"],
-                output_names=Findings._fields,
+                output_names=PairOutputs._fields,
                 dynamic_shapes=({0: "height", 1: "width"}, None),
                 opset_version=_OPSET,
                 optimize=False,  # its rules take the 1e-12 that guards a division for zero, and drop it

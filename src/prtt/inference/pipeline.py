@@ -6,16 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from prtt.core.vocabulary import BUILT_IN
-from prtt.inference.caption_evidence import CaptionEvidence, shifted
-from prtt.inference.findings import Findings, gather_findings
-from prtt.inference.frozen import Runner
-from prtt.inference.pair_nms import pair_nms
+from prtt.inference.outputs import PairOutputs, gather_findings
 from prtt.inference.proposals import propose
-from prtt.inference.verb_table import VerbTable
-from prtt.inference.views import Views, choose_views, describe, doubts, strengths
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs
-from prtt.model.siglip import EMBEDDING
+from prtt.pretrained.siglip import EMBEDDING
+from prtt.runtime.backbones import Runner
+from prtt.scoring.caption_evidence import CaptionEvidence, shifted
+from prtt.scoring.pair_nms import pair_nms
+from prtt.scoring.verb_table import VerbTable
+from prtt.scoring.views import Views, choose_views, describe, doubts, strengths
 
 
 class Frozen(Protocol):
@@ -47,7 +47,7 @@ class Pipeline(nn.Module):
         """Whether SigLIP runs."""
         return self.config.appearance is not None and (self.evidence is not None or self.network.probe is not None)
 
-    def forward(self, pixels: Tensor, sizes: Tensor, attention: bool = False) -> tuple[Findings, Tensor | None]:
+    def forward(self, pixels: Tensor, sizes: Tensor, attention: bool = False) -> tuple[PairOutputs, Tensor | None]:
         """`pixels` [B, 3, H, W] are bytes; `sizes` [B, 2] is the width and height that boxes are given for."""
         trim = self._trims(pixels)
         scene, pairs, keypoints = propose(self.network, self.frozen.detr, pixels, sizes, trim)

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from prtt.core.body import KEYPOINT_COUNT
-from prtt.inference.frozen import Runner
 from prtt.model.encoder import Maps
-from prtt.model.external_pose import external_pose
 from prtt.model.learned_queries import LearnedQueries
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs, Scene
-from prtt.model.regions import take
+from prtt.nn.boxes import take
+from prtt.pretrained.pose import external_pose
+from prtt.runtime.backbones import Runner
 
 _MAX_POSED, _WORTH_A_POSE = 40, 0.04
 

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from prtt.model.config import ModelConfig
 from prtt.model.encoder import WIDTH, visible_cells
-from prtt.model.layers import Attention, EncoderLayer, map_to_tokens, mask_bias, sine_positions
 from prtt.model.pairs import Pairs, Scene
-from prtt.model.regions import cells_in
+from prtt.nn.layers import Attention, EncoderLayer, map_to_tokens, mask_bias, sine_positions
+from prtt.nn.roi import cells_in
 
 
 class Memory(NamedTuple):

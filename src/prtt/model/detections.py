@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from prtt.model.config import PairedDetectionsConfig
-from prtt.model.regions import iou, suppress, take
+from prtt.nn.boxes import iou, suppress, take
 
 PERSON_CLASS = 0
 

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from prtt.core.classes import COCO_NAMES
 from prtt.core.errors import PrttError
 from prtt.model.encoder import HEADS, HIDDEN, LAYERS, QUERIES, WIDTH, Backbone, ImageEncoder, visible_cells
-from prtt.model.hub import fetch
-from prtt.model.layers import DecoderLayer, Mlp, map_to_tokens, mask_bias, sine_positions
+from prtt.nn.layers import DecoderLayer, Mlp, map_to_tokens, mask_bias, sine_positions
+from prtt.pretrained.hub import fetch
 
 _RENAMED = {
     "model.backbone.conv_encoder.model.": "encoder.resnet.",

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from prtt.model.layers import EncoderLayer, map_to_tokens, mask_bias, sine_positions
+from prtt.nn.layers import EncoderLayer, map_to_tokens, mask_bias, sine_positions
 
 WIDTH, HEADS, HIDDEN, LAYERS, QUERIES = 256, 8, 2048, 6, 100
 Backbone = Literal["resnet50", "resnet101"]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from prtt.core.body import KEYPOINT_COUNT
-from prtt.model.regions import areas, centres, iou, shared_area, sides
+from prtt.nn.boxes import areas, centres, iou, shared_area, sides
 
 BOX_FEATURES, RIVAL_FEATURES, PAIR_FEATURES, POINT_FEATURES = 10, 4, 36, 11
 POSE_FEATURES = KEYPOINT_COUNT * POINT_FEATURES

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from prtt.model.config import LearnedQueriesConfig, ModelConfig
 from prtt.model.encoder import WIDTH
-from prtt.model.layers import Mlp
 from prtt.model.pairs import Pairs
-from prtt.model.regions import around, iou, suppress
+from prtt.nn.boxes import around, iou, suppress
+from prtt.nn.layers import Mlp
 
 _SAME_PERSON = 0.7  # IoU
 

@@ -11,17 +11,17 @@ from prtt.model.config import LearnedQueriesConfig, ModelConfig
 from prtt.model.detections import Detections, select_detections
 from prtt.model.detr import DetectionHeads, Detr
 from prtt.model.geometry import POSE_FEATURES, point_features
-from prtt.model.layers import Mlp
 from prtt.model.learned_queries import LearnedQueries
 from prtt.model.paired_detections import PairedDetections
 from prtt.model.pairs import Pairs, Scene
 from prtt.model.part_states import PartStateExtractor, PartStates
 from prtt.model.pose import PoseEstimator
-from prtt.model.regions import centres
-from prtt.model.siglip import EMBEDDING
+from prtt.nn.boxes import centres
+from prtt.nn.layers import Mlp
+from prtt.pretrained.siglip import EMBEDDING
 
 
-class Verdict(NamedTuple):
+class VerbOutputs(NamedTuple):
     verb_logits: list[Tensor]  # [B, Q, verbs] from each PFIC layer; the last is the answer
     parts: PartStates | None
     attention: Tensor | None
@@ -58,7 +58,7 @@ class Prtt(nn.Module):
         people, things = select_detections(logits, boxes, queries, sizes, self.config.detections)
         return (people.trimmed(), things.trimmed()) if trim else (people, things)
 
-    def classify(self, scene: Scene, pairs: Pairs, keypoints: Tensor, attention: bool = False) -> Verdict:
+    def classify(self, scene: Scene, pairs: Pairs, keypoints: Tensor, attention: bool = False) -> VerbOutputs:
         """Eq. 3 and 4. `keypoints` [B, Q, 17, 3] (x, y, confidence) may come from any pose model."""
         if self.posture is not None:
             placed = point_features(keypoints, pairs.person_boxes, pairs.object_boxes)
@@ -68,7 +68,7 @@ class Prtt(nn.Module):
         if self.category_decoder is not None:
             outputs, weights = self.category_decoder(scene, pairs, None if parts is None else parts.support, attention)
         prior, named = self.verb_prior(pairs.object_classes), self.config.parts and self.config.parts.named
-        return Verdict([self.verb_head(output) + prior for output in outputs], parts if named else None, weights)
+        return VerbOutputs([self.verb_head(output) + prior for output in outputs], parts if named else None, weights)
 
     def read_parts(self, scene: Scene, pairs: Pairs, keypoints: Tensor) -> PartStates | None:
         """Eq. 3. With learned queries a keypoint only places a region, so an unknown one goes mid-person."""

@@ -7,8 +7,8 @@ from prtt.model.config import ModelConfig
 from prtt.model.detections import Detections
 from prtt.model.encoder import WIDTH
 from prtt.model.geometry import BOX_FEATURES, PAIR_FEATURES, RIVAL_FEATURES, box_features, pair_features, rival_features
-from prtt.model.layers import zero_linear
 from prtt.model.pairs import Pairs, Scene
+from prtt.nn.layers import zero_linear
 
 
 def _described(found: Detections, scene: Scene) -> Tensor:

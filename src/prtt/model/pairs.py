@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from prtt.model.encoder import Maps
-from prtt.model.regions import take
+from prtt.nn.boxes import take
 
 
 class Scene(NamedTuple):

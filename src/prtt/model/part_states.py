@@ -10,10 +10,11 @@ from prtt.core.body import GROUP_STATES, MAX_STATES, PARTS
 from prtt.model.config import ModelConfig
 from prtt.model.encoder import WIDTH
 from prtt.model.geometry import POINT_FEATURES, point_features
-from prtt.model.layers import Mlp, zero_linear
 from prtt.model.pairs import Pairs, Scene
-from prtt.model.regions import part_points, part_regions, pick, roi_align
 from prtt.model.semantics import GROUP_PARTS, PART_ORDER, StateSemantics
+from prtt.nn.boxes import areas, around, pick
+from prtt.nn.layers import Mlp, zero_linear
+from prtt.nn.roi import roi_align
 
 VISUAL_WIDTH = 512
 ABSENT = -30.0
@@ -25,6 +26,20 @@ class PartStates(NamedTuple):
     weight_logits: Tensor  # [B, Q, 10]: alpha of Eq. 10
     state_logits: Tensor  # [B, Q, 10, 31]: each part's states, in the order of its group
     support: Tensor  # [B, Q, 10, D]: F_supp' of Eq. 4
+
+
+def part_points(keypoints: Tensor) -> Tensor:
+    """The centres and confidences [..., 10, 3] of HAKE's parts, from COCO's keypoints [..., 17, 3]."""
+    first, second = (pick(keypoints, -2, [part.keypoints[end] for part in PARTS]) for end in (0, 1))
+    # Weighted, so that a head in profile sits on its one visible eye.
+    share = (first[..., 2:] + 1e-3) / (first[..., 2:] + second[..., 2:] + 2e-3)
+    return share * first + (1 - share) * second
+
+
+def part_regions(points: Tensor, person_boxes: Tensor, gamma: float) -> Tensor:
+    """Eq. 9: squares [..., 10, 4] on the parts, whose side is gamma x sqrt(the person's area), rounded to pixels."""
+    side = (gamma * areas(person_boxes).sqrt()).round().clamp_min(1)
+    return around(points[..., :2], side[..., None, None])
 
 
 class RegionFeatures(nn.Module):

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from prtt.core.body import KEYPOINT_COUNT
 from prtt.model.encoder import Maps
-from prtt.model.layers import EncoderLayer, map_to_tokens
-from prtt.model.regions import around, centres, roi_align, sides, steps
+from prtt.nn.boxes import around, centres, sides
+from prtt.nn.layers import EncoderLayer, map_to_tokens
+from prtt.nn.roi import roi_align, steps
 
 ROWS, COLUMNS = 32, 24
 CHANNELS = (512, 1024, 512)

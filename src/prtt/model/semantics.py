@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prtt.core.body import GROUP_STATES, PARTS
-from prtt.model.regions import pick
+from prtt.nn.boxes import pick
 
 BERT_WIDTH, SEMANTIC_WIDTH = 768, 3584
 GROUP_OF_PART = [list(GROUP_STATES).index(part.group) for part in PARTS]

@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from prtt.core.errors import PrttError
 from prtt.core.files import write_text
-from prtt.inference.processes import Team
 from prtt.model.config import ModelConfig
+from prtt.runtime.processes import ProcessGroup
 
 log = logging.getLogger(__name__)
 
@@ -74,15 +74,15 @@ class Table(BaseModel):
 def run_table(prepare: Callable[[], Trial], rows: Sequence[str], seeds: int, path: Path, settings: object) -> Table:
     """Seed by seed, so that an early stop leaves whole columns. `prepare` is called once, if a trial is left."""
     table = _table_at(path, hashlib.sha256(repr(settings).encode()).hexdigest()[:12])
-    team, trial = Team.launched(), None
-    team.wait()
+    group, trial = ProcessGroup.launched(), None
+    group.wait()
     for seed in range(seeds):
         for row in rows:
             if seed not in table.scores.setdefault(row, {}):
                 trial = trial or prepare()
                 table.protocol, table.scores[row][seed] = trial(row, seed)
                 log.info("%s, seed %d: %.1f", row_title(row), seed, table.scores[row][seed])
-                if team.leads:
+                if group.leads:
                     write_text(path, json.dumps(table.model_dump(), indent=1) + "\n")
     return table
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from prtt.core.body import PARTS
 from prtt.model.part_states import PartStates
-from prtt.training.examples import IDLE_STATES
+from prtt.training.data.examples import IDLE_STATES
 
 
 def part_losses(parts: PartStates, states: Tensor) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""Predictions from cached sightings, for choosing an epoch and thresholds without running DETR again."""
+"""Predictions from cached observations, for choosing an epoch and thresholds without running DETR again."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,16 +10,16 @@ from torch import Tensor
 
 from prtt.core.interactions import Result
 from prtt.evaluation import Outcomes
-from prtt.inference.findings import gather_findings, to_interactions
-from prtt.inference.pair_nms import pair_nms
-from prtt.inference.verb_table import VerbTable
+from prtt.inference.outputs import gather_findings, to_interactions
 from prtt.model.config import ModelConfig
-from prtt.model.network import Prtt, Verdict
+from prtt.model.network import Prtt, VerbOutputs
 from prtt.model.pairs import Pairs
-from prtt.model.regions import take
-from prtt.training.batches import UNKNOWN, collate
-from prtt.training.examples import Example
-from prtt.training.sightings import Sample
+from prtt.nn.boxes import take
+from prtt.scoring.pair_nms import pair_nms
+from prtt.scoring.verb_table import VerbTable
+from prtt.training.data.batches import UNKNOWN, collate
+from prtt.training.data.examples import Example
+from prtt.training.data.observations import Sample
 
 
 class Judged(NamedTuple):
@@ -27,7 +27,7 @@ class Judged(NamedTuple):
 
     example: Example
     pairs: Pairs
-    verdict: Verdict
+    verdict: VerbOutputs
     scores: Tensor  # [1, Q, the network's verbs]
     targets: Tensor  # the same shape; NaN where the labels do not say
     states: Tensor  # [1, Q, 10, 31]: the labelled part states, or NaN

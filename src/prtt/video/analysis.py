@@ -27,7 +27,7 @@ from prtt.video.tracking import Renumbering, Tracker
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
 
-_FAINT = 0.02  # sightings down to this score keep tracks alive and count in the average
+_FAINT = 0.02  # observations down to this score keep tracks alive and count in the average
 
 
 class VideoAnalysis:

@@ -1,4 +1,4 @@
-"""Where tracked things are between two sightings."""
+"""Where tracked things are between two observations."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

@@ -12,11 +12,11 @@ import numpy as np
 from prtt.core.boxes import iou
 from prtt.core.classes import PERSON
 from prtt.core.errors import PrttError, needs_extra
-from prtt.core.instances import Instance, group_by_pair, instances_of
-from prtt.core.interactions import Result
+from prtt.core.instances import group_by_pair, instances_of
+from prtt.core.interactions import Instance, Result
 
 _MEMORY = 2.0  # seconds for which something unseen keeps its id
-_START_SCORE = 0.2  # weaker sightings only continue a track
+_START_SCORE = 0.2  # weaker observations only continue a track
 # Boxes are grown by this share of their size before they are compared, because at a few frames a second a box
 # need not overlap its last position. A thrown ball moves several times its own width.
 _PERSON_REACH, _OBJECT_REACH = 0.3, 2.0
@@ -40,12 +40,12 @@ class Tracker:
     def track(self, result: Result) -> Result:
         """The frame with ids on its interactions, less those too faint to start a track."""
         pairs = group_by_pair(result.interactions)
-        sightings = defaultdict(list)
+        observations = defaultdict(list)
         for instance in instances_of(pairs):
-            sightings[instance.name].append(instance)
+            observations[instance.name].append(instance)
         ids: dict[Instance, int] = {}
-        for name in dict.fromkeys([*sightings, *self._by_class]):
-            ids |= self._update(name, sightings[name], result.time)
+        for name in dict.fromkeys([*observations, *self._by_class]):
+            ids |= self._update(name, observations[name], result.time)
         tracked = [
             replace(each, person_id=ids[person], object_id=None if target is None else ids[target])
             for (person, target), group in pairs.items()

@@ -24,7 +24,7 @@ router = APIRouter(include_in_schema=False)
 
 _LINES = "application/x-ndjson"
 _PHOTO_SIDE, _FRAME_SIDE = 1600, 960
-# The model runs once, at the slider's lowest value. For clips that is higher, or faint sightings would start tracks.
+# The model runs once, at the slider's lowest value. For clips that is higher, or faint observations would start tracks.
 _PHOTO_FLOOR, _CLIP_FLOOR = 0.05, 0.2
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from prtt.core.classes import PERSON
-from prtt.core.instances import Instance, group_by_pair, instances_of
-from prtt.core.interactions import Interaction, Result
+from prtt.core.instances import group_by_pair, instances_of
+from prtt.core.interactions import Instance, Interaction, Result
 from prtt.core.text import printable
 from prtt.drawing.captions import best_states
 from prtt.drawing.style import INK, person_colour
@@ -27,7 +27,7 @@ def frame_view(result: Result, picture: Image.Image, side: int) -> dict[str, Any
     def label(instance: Instance) -> dict[str, Any]:
         if instance.name != PERSON:
             return {"name": instance.name, "box": list(map(float, instance.box))}
-        return _person(instance.track_id or people.index(instance) + 1) | {"box": list(map(float, instance.box))}
+        return _person(instance.id or people.index(instance) + 1) | {"box": list(map(float, instance.box))}
 
     picture.thumbnail((side, side))
     return {
@@ -35,7 +35,7 @@ def frame_view(result: Result, picture: Image.Image, side: int) -> dict[str, Any
         "picture": _data_url(picture, "jpeg"),
         "pairs": [
             {
-                "key": _key(person.track_id, target.track_id if target else None) if person.track_id else str(number),
+                "key": _key(person.id, target.id if target else None) if person.id else str(number),
                 "person": label(person),
                 "object": target and label(target),
                 "interactions": [_interaction_view(each) for each in group],

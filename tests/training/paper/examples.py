@@ -2,7 +2,7 @@ import numpy as np
 
 from prtt.core.annotations import Dataset, Instance, Label, Photo
 from prtt.core.classes import OBJECTS
-from prtt.training.examples import to_examples
+from prtt.training.data.examples import to_examples
 
 VERBS = ("hold", "look", "stand")
 

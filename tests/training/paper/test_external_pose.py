@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from prtt import Detector, PrttError
-from prtt.model.external_pose import ExternalPose
+from prtt.pretrained.pose import ExternalPose
 from tests.training.paper.test_recipes import records, run
 
 

@@ -3,10 +3,10 @@ import torch
 from PIL import Image
 
 from prtt.core.boxes import iou
-from prtt.inference.frozen import FrozenNetworks
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import DetectionHeads, pretrained_state, substate
-from prtt.training.feature_cache import FeatureCache
+from prtt.runtime.backbones import Backbones
+from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.paper.augmentation import Augmentation
 from prtt.training.paper.frozen_maps import FrozenMaps
 from tests.training.paper.examples import example
@@ -18,7 +18,7 @@ def test_detr_finds_the_person_in_each_view_where_the_labels_moved_to(portrait, 
     photo.paste(portrait, (288, 0))
     photo.save(tmp_path / "a.jpg")
     labelled = example([("person", (288, 20, 800, 600))], [], size=photo.size, folder=tmp_path)
-    frozen, heads = FrozenNetworks(FrozenConfig(image_side=384), {}, torch.device("cpu")), DetectionHeads(80)
+    frozen, heads = Backbones(FrozenConfig(image_side=384), {}, torch.device("cpu")), DetectionHeads(80)
     heads.load_state_dict(substate(pretrained_state(frozen.config.detr), "heads."))
     source, rng = (
         FrozenMaps(FeatureCache(tmp_path, frozen), Augmentation(crop=1), 3),

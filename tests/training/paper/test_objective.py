@@ -9,18 +9,18 @@ import torch
 from prtt import PrttError
 from prtt.core.annotations import Instance
 from prtt.core.classes import VCOCO_VERBS
-from prtt.inference.processes import Team
 from prtt.model.network import Prtt
+from prtt.runtime.processes import ProcessGroup
 from prtt.training.ablation import row_config
+from prtt.training.engine.schedule import Schedule
 from prtt.training.paper.augmentation import View
 from prtt.training.paper.hake import PartObjective
 from prtt.training.paper.matcher import Weights
+from prtt.training.paper.micro_batches import Loader
 from prtt.training.paper.objective import SetObjective
-from prtt.training.paper.pieces import Loader
 from prtt.training.paper.start import choose_trained
 from prtt.training.paper.targets import people_of
 from prtt.training.recipes import load_recipe
-from prtt.training.schedule import Schedule
 from tests.training.paper.examples import example, with_keypoint
 from tests.training.paper.layouts import SMALL
 
@@ -50,7 +50,7 @@ class Noise:
 
 
 def loader(examples, at_once):
-    return Loader(examples, Schedule(epochs=1, learning_rate=1), Noise(), at_once, 12, 80, Team())
+    return Loader(examples, Schedule(epochs=1, learning_rate=1), Noise(), at_once, 12, 80, ProcessGroup())
 
 
 def summed(objective, examples, at_once):
@@ -120,4 +120,4 @@ def test_labelled_keypoints_go_to_the_boxes_that_overlap_their_person():
 
 def test_more_processes_than_photos_are_refused():
     with pytest.raises(PrttError, match="2 photos cannot be shared by 3 processes"):
-        replace(loader([EMPTY, IDLE], 1), team=Team(0, 3))
+        replace(loader([EMPTY, IDLE], 1), group=ProcessGroup(0, 3))

@@ -11,7 +11,7 @@ from prtt.cli.train import train
 from prtt.core.classes import HICO_VERBS, VCOCO_VERBS
 from prtt.model.detr import pretrained_state
 from prtt.model.folder import Model
-from prtt.training.job import Job
+from prtt.training.engine.job import Job
 from prtt.training.recipes import RECIPES, load_recipe
 from tests.training.paper.layouts import SMALL
 

@@ -5,9 +5,9 @@ import signal
 import sys
 from pathlib import Path
 
-from prtt.training.job import Job
+from prtt.training.engine.job import Job
+from prtt.training.engine.updates import Updater
 from prtt.training.recipes import load_recipe
-from prtt.training.updates import Updater
 
 if __name__ == "__main__":
     data, out, fatal, *overrides = sys.argv[1:]

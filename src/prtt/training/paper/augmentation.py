@@ -8,10 +8,10 @@ from PIL import Image, ImageEnhance
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from prtt.inference.resizing import fitted_size, to_pixels
 from prtt.media.images import read_image
 from prtt.model.settings import Settings
-from prtt.training.examples import NO_OBJECT, Example
+from prtt.nn.resizing import fitted_size, to_pixels
+from prtt.training.data.examples import NO_OBJECT, Example
 
 _ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 

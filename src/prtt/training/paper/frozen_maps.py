@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from prtt.inference.processes import Team
-from prtt.inference.resizing import input_size
 from prtt.media.images import read_image
 from prtt.model.encoder import Maps
-from prtt.training.examples import Example
-from prtt.training.feature_cache import FeatureCache
-from prtt.training.job import with_progress
+from prtt.nn.resizing import input_size
+from prtt.runtime.processes import ProcessGroup
+from prtt.training.data.examples import Example
+from prtt.training.data.feature_cache import FeatureCache
+from prtt.training.data.stored import stored_at
+from prtt.training.engine.job import with_progress
 from prtt.training.paper.augmentation import Augmentation, View
-from prtt.training.stored import stored_at
 
 _VIEWS_IN_MEMORY = 6000  # at 0.5 MB each
 
@@ -34,11 +34,11 @@ class FrozenMaps:
         self._read = lru_cache(_VIEWS_IN_MEMORY)(self._maps)
 
     def prepare(self, examples: Sequence[Example]) -> None:
-        team = Team.launched()
-        for example in with_progress(team.share(examples), "Encoding photos"):
+        group = ProcessGroup.launched()
+        for example in with_progress(group.share(examples), "Encoding photos"):
             for number in range(self._views):
                 self.inputs(example, self._view(example, number))
-        team.wait()
+        group.wait()
 
     def draw(self, example: Example, rng: np.random.Generator) -> View:
         return self._view(example, int(rng.integers(self._views)))

@@ -13,10 +13,10 @@ from prtt.core.boxes import iou_matrix
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs
 from prtt.model.settings import Settings
-from prtt.training.examples import Example
+from prtt.training.data.examples import Example
+from prtt.training.engine.schedule import Schedule
+from prtt.training.paper.micro_batches import MicroBatch
 from prtt.training.paper.objective import share_of_part_losses
-from prtt.training.paper.pieces import Piece
-from prtt.training.schedule import Schedule
 
 _SAME_BOX = 0.5  # IoU
 # HAKE-Large holds most of V-COCO's test photos, which are all from COCO's val2014.
@@ -88,7 +88,7 @@ class PartObjective(nn.Module):
         self.encoder.eval()
         return self
 
-    def forward(self, piece: Piece) -> dict[str, Tensor]:
+    def forward(self, piece: MicroBatch) -> dict[str, Tensor]:
         with torch.no_grad():
             scene = piece.scene(self.encoder)
         targets, scale = piece.targets, piece.sizes.repeat(1, 2)[:, None]

@@ -9,16 +9,16 @@ from accelerate.utils import send_to_device
 from torch import Tensor
 
 from prtt.core.body import KEYPOINT_COUNT
-from prtt.inference.processes import Team
 from prtt.model.encoder import Maps
-from prtt.model.external_pose import external_pose
 from prtt.model.pairs import Scene
 from prtt.model.pose import PoseEstimator, crop_people, windows
-from prtt.model.regions import sides
-from prtt.training import pose_stage
-from prtt.training.examples import Example
-from prtt.training.feature_cache import FeatureCache
-from prtt.training.job import Job, with_progress
+from prtt.nn.boxes import sides
+from prtt.pretrained.pose import external_pose
+from prtt.runtime.processes import ProcessGroup
+from prtt.training.data.examples import Example
+from prtt.training.data.feature_cache import FeatureCache
+from prtt.training.engine.job import Job, with_progress
+from prtt.training.paper import pose as pose_stage
 from prtt.training.paper.targets import People
 
 Teacher = Callable[[Path, Tensor, Tensor], Tensor]
@@ -48,12 +48,12 @@ def complete_keypoints(examples: Sequence[Example], teacher: Teacher, job: Job, 
     lacking = [(example, rows) for example, rows in lacking if len(rows)]
 
     def estimate() -> dict[str, Tensor]:
-        team, found = Team.launched(), [np.zeros((0, KEYPOINT_COUNT, 3), np.float32)]
-        for example, rows in with_progress(team.share(lacking), "Estimating poses"):
+        group, found = ProcessGroup.launched(), [np.zeros((0, KEYPOINT_COUNT, 3), np.float32)]
+        for example, rows in with_progress(group.share(lacking), "Estimating poses"):
             assert example.path is not None
             boxes, size = torch.from_numpy(example.boxes[rows]), torch.from_numpy(example.size)
             found.append(teacher(example.path, boxes[None], size[None])[0].numpy())
-        return {"keypoints": torch.from_numpy(np.concatenate(team.joined(found)))}
+        return {"keypoints": torch.from_numpy(np.concatenate(group.joined(found)))}
 
     estimates = job.kept(name, estimate)["keypoints"].split([len(rows) for _, rows in lacking] or [0])
     for (example, rows), keypoints in zip(lacking, estimates, strict=False):

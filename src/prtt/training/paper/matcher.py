@@ -7,8 +7,8 @@ from torch import Tensor
 
 from prtt.model.detr import corners
 from prtt.model.learned_queries import Instances
-from prtt.model.regions import areas, centres, hull, shared_area, sides
 from prtt.model.settings import Settings
+from prtt.nn.boxes import areas, centres, hull, shared_area, sides
 from prtt.training.paper.targets import Targets
 
 UNMATCHED = -1

@@ -8,16 +8,16 @@ from torch import Tensor, nn
 
 from prtt.inference.proposals import pair_keypoints
 from prtt.model.detr import corners
-from prtt.model.external_pose import external_pose
 from prtt.model.learned_queries import Instances, LearnedQueries
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs, Scene
 from prtt.model.part_states import PartStates
-from prtt.model.regions import take
+from prtt.nn.boxes import take
+from prtt.pretrained.pose import external_pose
 from prtt.training.paper.keypoints import pose_loss
 from prtt.training.paper.losses import matched_targets, set_losses
 from prtt.training.paper.matcher import UNMATCHED, Weights, match
-from prtt.training.paper.pieces import Piece
+from prtt.training.paper.micro_batches import MicroBatch
 from prtt.training.paper.targets import Totals
 from prtt.training.part_loss import part_losses
 
@@ -47,7 +47,7 @@ class SetObjective(nn.Module):
         self.network.pose.eval()  # two photos are too few for batch statistics
         return self
 
-    def forward(self, piece: Piece) -> dict[str, Tensor]:
+    def forward(self, piece: MicroBatch) -> dict[str, Tensor]:
         network, stage = self.network, self.network.pair_stage
         assert network.detr is not None and isinstance(stage, LearnedQueries)
         scene = piece.scene(network.detr.encoder)
@@ -83,14 +83,14 @@ class SetObjective(nn.Module):
                 losses |= share_of_part_losses(verdict.parts, take(states, asked), piece.totals)
         return losses
 
-    def _favoured(self, found: Instances, piece: Piece) -> Tensor | None:
+    def _favoured(self, found: Instances, piece: MicroBatch) -> Tensor | None:
         """Where only some queries reach the category decoder, those nearest to a labelled pair must be among them."""
         if self.network.pair_stage.config.max_pairs is None:
             return None
         return match(Instances(*(field[-1:] for field in found)), None, piece.targets, self.costs)[0] != UNMATCHED
 
     @torch.no_grad()
-    def _keypoints(self, piece: Piece, scene: Scene, pairs: Pairs, people: Tensor) -> Tensor:
+    def _keypoints(self, piece: MicroBatch, scene: Scene, pairs: Pairs, people: Tensor) -> Tensor:
         if self.keypoints == "labelled":
             return piece.people.keypoints_in(pairs.person_boxes)
         name = self.network.config.pose_model

@@ -7,11 +7,11 @@ import torch
 from torchvision.models.resnet import Bottleneck
 
 from prtt.model.config import ModelConfig
-from prtt.model.language import bert_vectors
 from prtt.model.network import Prtt
 from prtt.model.paper import start_from_detr
 from prtt.model.semantics import table_phrases
-from prtt.training.examples import Example, start_from_priors
+from prtt.pretrained.language import bert_vectors
+from prtt.training.data.examples import Example, start_from_priors
 
 _RARE = 0.01  # each verb's chance at the start, as focal losses need
 

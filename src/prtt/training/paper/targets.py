@@ -8,9 +8,9 @@ from torch import Tensor
 
 from prtt.core.boxes import area
 from prtt.model.detections import PERSON_CLASS
-from prtt.model.regions import iou, take
-from prtt.training.batches import padded
-from prtt.training.examples import NO_OBJECT, Example
+from prtt.nn.boxes import iou, take
+from prtt.training.data.batches import padded
+from prtt.training.data.examples import NO_OBJECT, Example
 
 _SAME_PERSON = 0.5  # IoU
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from prtt.evaluation.running import require_photos
 from prtt.evaluation.scores import scorable_protocol
 from prtt.formats.datasets import SCORING_SPLITS, read_dataset
-from prtt.inference.processes import Team
 from prtt.model.folder import Model
+from prtt.runtime.processes import ProcessGroup
 from prtt.training.ablation import Score, Trial, row_config
-from prtt.training.job import Job
-from prtt.training.recipes.paper import PaperRecipe, score_of
+from prtt.training.engine.job import Job
+from prtt.training.paper.recipe import PaperRecipe, score_of
 
 
 def paper_trials(recipe: PaperRecipe, job: Job, test: Path | None) -> Trial:
     """Each trial leaves a model folder under the job's. The test labels default to the data's test split."""
     dataset = read_dataset(test or job.data, None if test else "test", job.images, prefer=SCORING_SPLITS)
-    protocol, team = scorable_protocol(recipe.protocol, dataset), Team.launched()
+    protocol, group = scorable_protocol(recipe.protocol, dataset), ProcessGroup.launched()
     require_photos(dataset)
 
     def trial(row: str, seed: int) -> Score:
@@ -24,11 +24,11 @@ def paper_trials(recipe: PaperRecipe, job: Job, test: Path | None) -> Trial:
         chosen = recipe.model_copy(update={"model": row_config(recipe.model, row), "schedule": schedule})
         own = replace(job, out=job.out / f"{row}-seed{seed}", _identity=[chosen])
         model = chosen.run(own)
-        if team.leads:
+        if group.leads:
             model.save(own.out)
-        team.wait()
+        group.wait()
         score = score_of(Model.load(own.out), dataset, protocol)
-        if team.leads:
+        if group.leads:
             own.finish()
         return Score(protocol, score)
 

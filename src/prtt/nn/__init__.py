@@ -1,0 +1,1 @@
+"""Layers and tensor operations that every network here is built from."""

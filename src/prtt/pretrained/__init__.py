@@ -1,0 +1,1 @@
+"""Networks that come from the model hub and are never trained here."""

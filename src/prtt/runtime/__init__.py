@@ -1,0 +1,1 @@
+"""How the frozen networks run: OpenVINO and INT8, CUDA, caches and processes."""

@@ -1,0 +1,1 @@
+"""From the network's outputs to the scores that users see."""

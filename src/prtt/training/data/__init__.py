@@ -1,0 +1,1 @@
+"""Labelled photos as training samples and batches."""

@@ -1,0 +1,1 @@
+"""The recipe that learns a user's own actions and objects."""

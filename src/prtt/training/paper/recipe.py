@@ -1,0 +1,264 @@
+"""Section 4.2: the paper's recipe."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor
+
+from prtt.core.annotations import Dataset
+from prtt.core.classes import HICO_VERBS
+from prtt.core.errors import PrttError
+from prtt.evaluation import evaluate
+from prtt.evaluation.scores import scorable_protocol
+from prtt.inference.detector import Detector
+from prtt.inference.shared_predictions import shared_predictions
+from prtt.model.config import LearnedQueriesConfig, ModelConfig
+from prtt.model.folder import SHIPPED, Model
+from prtt.model.network import Prtt
+from prtt.model.settings import Settings
+from prtt.runtime.backbones import Backbones
+from prtt.runtime.int8_ranges import calibrate_detr, calibration_photos
+from prtt.runtime.processes import ProcessGroup
+from prtt.training.data.examples import Example, to_examples
+from prtt.training.data.feature_cache import FeatureCache
+from prtt.training.engine.job import Job
+from prtt.training.engine.loop import Validation, fit
+from prtt.training.engine.schedule import Schedule
+from prtt.training.engine.updates import training_device
+from prtt.training.paper.augmentation import Augmentation
+from prtt.training.paper.frozen_maps import FrozenMaps
+from prtt.training.paper.hake import (
+    HakeConfig,
+    PartObjective,
+    has_states,
+    join_states,
+    pretraining_examples,
+    state_layers,
+)
+from prtt.training.paper.keypoints import complete_keypoints, teacher_of
+from prtt.training.paper.matcher import Weights
+from prtt.training.paper.micro_batches import Loader, Source, photos_that_fit
+from prtt.training.paper.objective import Keypoints, SetObjective
+from prtt.training.paper.start import choose_trained, new_network
+
+log = logging.getLogger(__name__)
+
+_SCHEDULE = Schedule(
+    epochs=100,
+    learning_rate=1e-4,
+    batch_size=16,
+    weight_decay=1e-4,
+    warmup=0,
+    drop=0.6,
+    beta2=0.999,
+    clip=0.1,
+    precision="auto",
+    workers=4,
+    checkpoint_seconds=600,
+)
+
+
+class PaperRecipe(Settings):
+    model: ModelConfig
+    schedule: Schedule = _SCHEDULE
+    backbone_rate: PositiveFloat = 0.1
+    """The ResNet's learning rate, as a share of the rest's."""
+    head_rate: PositiveFloat = 1
+    """The same for the four heads of the instance decoder."""
+    photos_at_once: PositiveInt | None = Field(None, repr=False)
+    """On one device; by default, as many as its memory suits. The rest of a batch is accumulated."""
+    augmentation: Augmentation = Augmentation()
+    losses: Weights = Weights()
+    matching: Weights = Weights()
+    hake: HakeConfig = HakeConfig(pretraining=_SCHEDULE.model_copy(update={"epochs": 5.0}))
+    keypoints: Keypoints = "estimated"
+    """In training: from the pose estimator, as at test time, or from the labelled person that a box overlaps."""
+    base: Path | None = None
+    """The model folder whose pose estimator to start from; by default the shipped model."""
+    from_detr: bool = True
+    frozen_backbone: bool = False
+    """Keep DETR's ResNet and encoder. Their outputs are then computed once, and keypoints are labelled."""
+    frozen_views: PositiveInt = 1
+    """Of each photo: itself, then augmented ones."""
+    features: Path | None = Field(None, repr=False)
+    """A folder in which those outputs outlast the run."""
+    verb_prior: bool = False
+    """Add to each verb's logit how usual it is for the object. Not in the paper; for training on few photos."""
+    val_share: float = Field(0.04, ge=0, lt=1)
+    """Held out when there is no `--val`. With 0, all photos train and the last weights are kept."""
+    validate_every: PositiveFloat = 1
+    """In epochs."""
+    protocol: str | None = None
+    """Of validation; by default the labels' official one."""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.model.geometry:
+            raise ValueError("this recipe trains learned queries: leave model.pair_stage.kind as it is")
+        if self.frozen_backbone and not self.from_detr:
+            raise ValueError("a frozen backbone must come from DETR: leave from_detr on")
+        return self
+
+    def run(self, job: Job) -> Model:
+        base = Model.load(self.base or SHIPPED)
+        if not base.network.config.geometry:  # its estimator has moved away from frozen DETR's features
+            raise PrttError(f"{self.base} has learned queries: base must be a model like the shipped one")
+        job.depends_on(base.digest)
+        train, val = self._datasets(job)
+        examples = to_examples(train, self.model.verbs, self.model.objects)
+        pretraining = self._part_labels(job, train, val, examples)
+        joint = any(map(has_states, examples))
+        job.agree()
+
+        torch.manual_seed(self.schedule.seed)
+        config = self._config(job, named=joint or bool(pretraining))
+        network = new_network(config, base.network, self.from_detr, examples if self.verb_prior else ())
+        own_cache, base_cache = (self._cache(job, base, of) for of in (config, base.network.config))
+        source: Source = self.augmentation
+        if self.frozen_backbone:
+            source = FrozenMaps(own_cache, self.augmentation, self.frozen_views)
+            source.prepare([*examples, *pretraining])
+        teacher = teacher_of(config.pose_model, base.network.pose, base_cache)
+        if pretraining:
+            complete_keypoints(pretraining, teacher, job, "hake_keypoints")
+            self._pretrain(job, network, pretraining, source)
+
+        keypoints = "labelled" if self.frozen_backbone else self.keypoints
+        # The built-in estimator reads the backbone, so it must learn along unless that stays what it was trained on.
+        trains_pose = config.parts is not None and config.pose_model is None and not self.frozen_backbone
+        if trains_pose or (config.parts is not None and keypoints == "labelled"):
+            complete_keypoints(examples, teacher, job, "keypoints")
+        choose_trained(network, backbone=not self.frozen_backbone, pose=trains_pose)
+        for parameter in state_layers(network) if pretraining and not joint else ():
+            parameter.requires_grad_(False)  # with no labels to hold them, the states would drift
+        loader = self._loader(examples, job.limited(self.schedule), source)
+        fit(
+            SetObjective(network, self.losses, self.matching, keypoints),
+            loader,
+            loader.schedule.steps(loader.per_epoch),
+            loader.schedule,
+            job.work / "train",
+            None if val is None else self._validation(network, val, loader.per_epoch),
+            self._rate_of,
+        )
+        assert network.detr is not None
+        if self.frozen_backbone and (ranges := _shared_ranges(base, config)):
+            return Model(network, ranges)  # those that the features were computed with
+        if not ProcessGroup.launched().leads:
+            return Model(network)
+        sample = calibration_photos([x.path for x in examples if x.path], job.max_steps)  # a trial run stays quick
+        return Model(network, calibrate_detr(network.detr, sample))
+
+    def _rate_of(self, name: str) -> float:
+        return self.backbone_rate if ".resnet." in name else self.head_rate if ".pair_stage." in name else 1.0
+
+    def _datasets(self, job: Job) -> tuple[Dataset, Dataset | None]:
+        if job.val is None and not self.val_share:
+            train, val = job.training_photos(), None
+        else:
+            train, val = job.train_and_val(self.val_share, self.schedule.seed)
+            scorable_protocol(self.protocol, val)
+            held_out = {val.path_of(photo) for photo in val.photos}
+            rest = [photo for photo in train.photos if train.path_of(photo) not in held_out]
+            if not rest:
+                log.warning("warning: every training photo is in --val, so validation measures only the fit")
+            train = replace(train, photos=rest or train.photos)  # V-COCO's trainval includes its val
+        for dataset in filter(None, (train, val)):
+            _check_classes(dataset, self.model)
+        log.info("%d photos to train on, %d to validate", len(train.photos), len(val.photos) if val else 0)
+        return train, val
+
+    def _part_labels(self, job: Job, train: Dataset, val: Dataset | None, examples: list[Example]) -> list[Example]:
+        """Settle the part states of `examples`, and give the examples to pretrain on."""
+        hake, pretraining = self.hake, []
+        if self.model.parts is not None and hake.labels is not None:
+            if hake.pretraining is None:
+                labelled = job.labels(hake.labels)
+            else:
+                labelled = job.other_photos(hake.labels, hake.images, train.image_dir)
+            donors = to_examples(labelled, labelled.verbs, self.model.objects)
+            if not any(map(has_states, donors)):
+                raise PrttError(f"{hake.labels}: has no part states: give HAKE's instance-level file as hake.labels")
+            if self.model.verbs == labelled.verbs == HICO_VERBS:
+                join_states(examples, donors)
+            if hake.pretraining is not None:
+                pretraining = pretraining_examples(donors, [photo.file_name for photo in val.photos] if val else ())
+                if not pretraining:
+                    raise PrttError(f"{hake.labels}: all its photos are test or validation photos, which never train")
+        for example in examples if self.model.parts is None or not hake.joint else ():
+            example.states[:] = np.nan
+        if self.model.parts is not None and not pretraining and not any(map(has_states, examples)):
+            log.warning("warning: no part-state labels, so Eq. 11 is left out; the paper uses --set hake.labels=FILE")
+        return pretraining
+
+    def _config(self, job: Job, named: bool) -> ModelConfig:
+        model = self.model
+        provenance = {"recipe": "paper", "start": model.frozen.detr if self.from_detr else "random"}
+        provenance |= {"labels": job.data.name} | ({"hake": self.hake.labels.name} if self.hake.labels else {})
+        parts = model.parts and model.parts.model_copy(update={"named": named})
+        changes: dict[str, object] = {"provenance": provenance, "parts": parts}
+        if self.frozen_backbone:  # predict at the size that the features were computed at
+            changes["pair_stage"] = model.pair_stage.model_copy(update={"test_size": None})
+        return model.model_copy(update=changes)
+
+    def _cache(self, job: Job, base: Model, config: ModelConfig) -> FeatureCache:
+        frozen = config.frozen
+        same = frozen.detr == base.network.config.frozen.detr
+        if self.frozen_backbone and not same and config.parts is not None and config.pose_model is None:
+            raise PrttError(f"the pose estimator cannot read a frozen {frozen.detr}: give --set model.pose_model=NAME")
+        networks = Backbones(frozen, _shared_ranges(base, config), training_device())
+        return FeatureCache(self.features or job.work / "features", networks, store=self.frozen_backbone)
+
+    def _loader(self, examples: Sequence[Example], schedule: Schedule, source: Source) -> Loader:
+        stage = self.model.pair_stage
+        assert isinstance(stage, LearnedQueriesConfig)
+        limit = min(stage.queries, stage.max_pairs or stage.queries)
+        group = ProcessGroup.launched()
+        at_once = self.photos_at_once or min(group.gather(photos_that_fit(training_device())))
+        return Loader(examples, schedule, source, at_once, limit, len(self.model.objects), group)
+
+    def _pretrain(self, job: Job, network: Prtt, examples: Sequence[Example], source: Source) -> None:
+        assert self.hake.pretraining is not None
+        network.requires_grad_(False)
+        for parameter in state_layers(network):
+            parameter.requires_grad_(True)
+        loader = self._loader(examples, job.limited(self.hake.pretraining), source)
+        fit(PartObjective(network), loader, loader.schedule.steps(loader.per_epoch), loader.schedule, job.work / "hake")
+
+    def _validation(self, network: Prtt, val: Dataset, per_epoch: int) -> Validation:
+        every = max(1, round(self.validate_every * per_epoch))
+        return Validation(lambda: score_of(Model(network), val, self.protocol), every)
+
+
+def score_of(model: Model, dataset: Dataset, protocol: str | None) -> float:
+    """The headline figure of `prtt evaluate --fp32`, on every process."""
+    group = ProcessGroup.launched()
+    results = shared_predictions(Detector(model, device=group.device(), int8=False), dataset, group)
+    return group.gather(evaluate(dataset, results, protocol).headline if group.leads else 0.0)[0]
+
+
+def _shared_ranges(base: Model, config: ModelConfig) -> dict[str, Tensor]:
+    """The base's INT8 ranges for frozen DETR, if that is the DETR of `config`."""
+    same = base.network.config.frozen.detr == config.frozen.detr
+    return {name: value for name, value in base.ranges.items() if same and name.startswith("detr.")}
+
+
+def _check_classes(dataset: Dataset, config: ModelConfig) -> None:
+    assert isinstance(config.pair_stage, LearnedQueriesConfig)
+    labels = [label for photo in dataset.photos for label in photo.labels]
+    strangers = [f"the verb {verb!r}" for verb in sorted({label.verb for label in labels} - set(config.verbs))]
+    objects = {instance.category for photo in dataset.photos for instance in photo.instances}
+    strangers += [f"the object {name!r}" for name in sorted(objects - set(config.objects))]
+    if not config.pair_stage.no_object and any(label.object is None for label in labels):
+        strangers.append("a verb without an object")
+    if strangers:
+        raise PrttError(
+            f"the labels have {strangers[0]}, which this recipe's benchmark lacks: "
+            "choose the other benchmark's recipe, or finetune for your own classes"
+        )

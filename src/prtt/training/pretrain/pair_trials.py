@@ -1,0 +1,104 @@
+"""Table 3 on the shipped model's pair stage, where a row trains in a minute on a CPU."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from pydantic import Field, PositiveFloat
+
+from prtt.core.classes import OBJECTS, VCOCO_VERBS
+from prtt.core.errors import PrttError
+from prtt.core.vocabulary import SHIPPED_VERBS, vcoco
+from prtt.evaluation import evaluate
+from prtt.model.config import ModelConfig
+from prtt.model.folder import SHIPPED, Model
+from prtt.model.network import Prtt
+from prtt.model.settings import Settings
+from prtt.runtime.backbones import Backbones
+from prtt.scoring.verb_table import VerbTable, key_mask
+from prtt.training.ablation import Score, Trial, row_config
+from prtt.training.data.examples import Example, start_from_priors, to_examples
+from prtt.training.data.feature_cache import FeatureCache
+from prtt.training.data.mixture import Mixture, Source
+from prtt.training.data.observations import observe_all
+from prtt.training.data.simulation import DetectorNoise, PoseNoise
+from prtt.training.engine.job import Job, photo_path
+from prtt.training.engine.schedule import Schedule
+from prtt.training.engine.updates import training_device
+from prtt.training.losses import LabelSet, PairObjective
+from prtt.training.paper.pose import estimate, gather_people, in_box_shares
+from prtt.training.pretrain.part_labels import derive_states
+from prtt.training.pretrain.recipe import DataFiles, split_held_out
+from prtt.training.validation import judge, to_results
+
+
+class PairStudy(Settings):
+    """The default recipe cut down to V-COCO's verbs. The detector and the pose estimator are the base's, frozen."""
+
+    files: DataFiles = DataFiles()
+    base: Path | None = None
+    """By default the shipped model."""
+    schedule: Schedule = Schedule(epochs=2, learning_rate=3e-3, batch_size=16)
+    photo_passes: PositiveFloat = 1.5
+    """Over `files.vcoco_photos` in each epoch, which passes once over the labels without photos."""
+    features: Path | None = Field(None, repr=False)
+    """A folder of frozen features that an earlier run left."""
+
+    def trials(self, job: Job, test: Path | None) -> Trial:
+        base = Model.load(self.base or SHIPPED)
+        if not (base.network.config.geometry and base.network.config.objects == OBJECTS):
+            raise PrttError(f"{self.base} is not a model of the default recipe: leave base out")
+        job.depends_on(base.digest)
+        seen, unseen = (job.photos(job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
+        scored = job.photos(test or job.data / "vcoco" / "val.json", validation=True)
+        labels, hake = (job.labels(job.data / path) for path in (self.files.vcoco, self.files.hake))
+
+        with_photos = {photo.file_name for photo in seen.photos}
+        labels = replace(labels, photos=[x for x in labels.photos if x.file_name not in with_photos] or labels.photos)
+        pictured, bare, donors = (to_examples(dataset, SHIPPED_VERBS, OBJECTS) for dataset in (seen, labels, hake))
+        derive_states([*pictured, *bare], donors, SHIPPED_VERBS)
+        for example in (*pictured, *bare):
+            example.verbs = example.verbs[:, [SHIPPED_VERBS.index(verb) for verb in VCOCO_VERBS]]
+
+        frozen = Backbones(base.network.config.frozen, base.ranges, training_device())
+        cache = FeatureCache(self.features or job.work / "features", frozen, store=False)
+        photos, detected, tested = (
+            observe_all(base.network.to(frozen.device), cache, examples, job)
+            for examples in (pictured, *(to_examples(dataset, VCOCO_VERBS, OBJECTS) for dataset in (unseen, scored)))
+        )
+        people = gather_people([(x, photo_path(unseen, x)) for x in split_held_out(unseen.photos)[1]], cache)
+        pose = PoseNoise(in_box_shares(estimate(base.network.pose, people)), in_box_shares(people.keypoints))
+        noise = DetectorNoise(detected, base.network.config.detections)
+        sources = [Source(bare), Source(pictured, [observation for _, observation in photos], self.photo_passes)]
+        allowed = key_mask(OBJECTS, VCOCO_VERBS, vcoco().entries).float()
+
+        def trial(row: str, seed: int) -> Score:
+            torch.manual_seed(seed)
+            network = _network(row_config(_for_vcoco(base.network.config), row), base.network, bare)
+            mixture = Mixture(sources, job.limited(self.schedule).model_copy(update={"seed": seed}), noise, pose)
+            mixture.fit(PairObjective(network, [LabelSet(allowed, allowed)]), job.work / f"{row}-seed{seed}")
+            judged = [judge(network, sample) for sample in tested]
+            results = to_results(judged, VerbTable(network.config, vcoco()), network.config)
+            return Score("sample", evaluate(scored, results, "sample").headline)
+
+        return trial
+
+
+def _for_vcoco(config: ModelConfig) -> ModelConfig:
+    stage = config.detections.model_copy(update={"label_sets": 1})
+    return config.model_copy(
+        update={"verbs": VCOCO_VERBS, "vocabularies": ("vcoco",), "pair_stage": stage, "appearance": None}
+    )
+
+
+@torch.no_grad()
+def _network(config: ModelConfig, base: Prtt, examples: list[Example]) -> Prtt:
+    """Its detection heads and pose estimator are never run, since the base's observations stand in for them."""
+    network = Prtt(config)
+    network.pose.requires_grad_(False)
+    network.detection_heads.requires_grad_(False)
+    if network.part_states is not None and network.part_states.semantics is not None:
+        assert base.part_states is not None and base.part_states.semantics is not None
+        network.part_states.semantics.set_words(base.part_states.semantics.words)
+    start_from_priors(network, examples)
+    return network
