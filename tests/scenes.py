@@ -1,12 +1,14 @@
 """Scenes of flat colours, and a detector that reads them, for testing everything around the network."""
 
 from fractions import Fraction
+from itertools import repeat
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from prtt import PrttError
-from prtt.core.interactions import Interaction, PartState, Result
+from prtt import Detections, PrttError
+from prtt.core.interactions import Instance, Interaction, PartState, Result
 from prtt.media.images import read_image
 
 
@@ -26,39 +28,62 @@ def box_of(image, channel):
 
 
 class SceneDetector:
+    """Each person stands, and holds the first object. `objects` and `verbs` rename the cup and the holding."""
+
     threshold = 0.35
     fingerprint = "scenes"
 
     def __init__(self):
+        self.config = SimpleNamespace(scoring=SimpleNamespace(threshold=self.threshold, verb_thresholds={}))
         self.seen = []
         self.fail_after = None
 
-    def predict(self, source, *, threshold=None, verbs=None, vocabulary=None, **options):
+    def predict(self, source, *, detections=None, bgr=False, threshold=None, verbs=None, vocabulary=None, **options):
         if vocabulary == "unknown":
             raise PrttError("there is no vocabulary 'unknown'")
         if len(self.seen) == self.fail_after:
             raise KeyboardInterrupt
-        image = read_image(source)
-        name = "" if isinstance(source, Image.Image) else str(source)
+        image = read_image(source[..., ::-1] if bgr and isinstance(source, np.ndarray) else source)
+        name = "" if isinstance(source, Image.Image | np.ndarray) else str(source)
         self.seen.append(name)
         self.options = options
-        person, cup, found = box_of(image, 0), box_of(image, 2), []
-        if person and cup:
-            hand = PartState("right_hand", "hold", 0.8, (person[2], cup[1]))
-            found.append(Interaction(person, cup, "cup", verbs[0] if verbs else "hold", 0.9, (hand,)))
-        if person:
-            found.append(Interaction(person, None, None, "stand", 0.2))
+        if detections is None:
+            instances = self.detect(image, (options.get("objects") or ["cup"])[0])
+        else:
+            given = Detections.of(detections).inside(*image.size)
+            boxes = map(tuple, given.boxes.tolist())
+            instances = list(map(Instance, given.names, boxes, given.scores.tolist(), given.ids))
         least = self.threshold if threshold is None else threshold
-        return Result(name, *image.size, [each for each in found if each.score >= least])
+        found = [each for each in self.relate(image, instances, verbs[0] if verbs else "hold") if each.score >= least]
+        if detections is None and not any(each.object for each in found):
+            instances = [each for each in instances if each.is_person]
+        return Result(name, *image.size, sorted(found, key=lambda each: -each.score), instances=instances)
 
-    def predict_many(self, sources, **options):
-        for source in sources:
+    def detect(self, image, noun):
+        found = [Instance("person", box_of(image, 0), 0.95), Instance(noun, box_of(image, 2), 0.7)]
+        return [each for each in found if each.box]
+
+    def relate(self, image, instances, verb):
+        things = [(index, each) for index, each in enumerate(instances) if not each.is_person]
+        for index, person in enumerate(instances):
+            if person.is_person:
+                who = {"person_index": index, "person_id": person.id}
+                for target, thing in things[:1]:
+                    hand = PartState("right_hand", "hold", 0.8, (person.box[2], thing.box[1]))
+                    what = {"object_index": target, "object_id": thing.id}
+                    yield Interaction(person.box, thing.box, thing.name, verb, 0.9, (hand,), **who, **what)
+                yield Interaction(person.box, None, None, "stand", 0.2, **who)
+
+    def predict_many(self, sources, *, detections=None, **options):
+        for source, given in zip(sources, repeat(None) if detections is None else detections, strict=False):
             try:
-                read_image(source)
+                size = read_image(source).size
+                if given is not None:
+                    Detections.of(given).inside(*size)
             except PrttError as error:
                 yield error
             else:
-                yield self.predict(source, **options)
+                yield self.predict(source, detections=given, **options)
 
 
 def write_clip(path, images, times=None, *, turn=None, pixel_aspect=None, index_first=True):
