@@ -1,5 +1,7 @@
 """Which device to run on, and how many photos it takes at a time."""
 
+from typing import Any
+
 import torch
 
 from prtt.core.errors import PrttError
@@ -26,3 +28,14 @@ def gpu_memory(device: torch.device) -> int:
 def batch_size(device: torch.device) -> int:
     """A CPU gains nothing from batches. A GPU takes two photos for each gigabyte of its memory."""
     return max(1, min(_GPU_BATCH, gpu_memory(device) >> 29))
+
+
+def to_device(value: Any, device: torch.device) -> Any:
+    """`value` with its tensors on `device`, however deep in tuples, lists and dictionaries they are."""
+    if isinstance(value, torch.Tensor):
+        return value.to(device)
+    if isinstance(value, dict):
+        return {key: to_device(item, device) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))([to_device(item, device) for item in value])
+    return value

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from accelerate.utils import send_to_device
 from torch import Tensor
 
 from prtt.core.interactions import Result
@@ -15,6 +14,7 @@ from prtt.model.config import ModelConfig
 from prtt.model.network import Prtt, VerbOutputs
 from prtt.model.pairs import Pairs
 from prtt.nn.boxes import take
+from prtt.runtime.devices import to_device
 from prtt.scoring.pair_nms import pair_nms
 from prtt.scoring.verb_table import VerbTable
 from prtt.training.data.batches import UNKNOWN, collate
@@ -36,7 +36,7 @@ class Judged(NamedTuple):
 
 @torch.no_grad()
 def judge(network: Prtt, sample: Sample) -> Judged:
-    batch = send_to_device(collate([sample]), network.verb_head.weight.device)
+    batch = to_device(collate([sample]), network.verb_head.weight.device)
     stage = network.eval().pair_stage
     pairs, chosen = stage.likeliest(stage(batch.scene, batch.people, batch.things)[0])
     pairs = pairs.trimmed()

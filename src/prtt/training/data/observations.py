@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from accelerate.utils import send_to_device
 from torch import Tensor
 
 from prtt.core.body import KEYPOINT_COUNT
@@ -14,6 +13,7 @@ from prtt.core.boxes import iou_matrix
 from prtt.model.detections import PERSON_CLASS
 from prtt.model.encoder import Maps
 from prtt.model.network import Prtt
+from prtt.runtime.devices import to_device
 from prtt.training.data.examples import NO_OBJECT, Example, mirror_boxes, mirror_keypoints
 from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.engine.job import Job, with_progress
@@ -63,7 +63,7 @@ def observe_all(network: Prtt, cache: FeatureCache, examples: Sequence[Example],
 def _observe(network: Prtt, cache: FeatureCache, example: Example) -> dict[str, Tensor]:
     assert example.path is not None
     given = (*cache.read(example.path), torch.from_numpy(example.size)[None])
-    maps, queries, extent = send_to_device(given, network.verb_head.weight.device)
+    maps, queries, extent = to_device(given, network.verb_head.weight.device)
     found = network.eval().detect(queries, extent)[1]
     found = found.take((found.scores[0] > 0).nonzero().T)
     keypoints = extent.new_zeros(found.scores.shape[1], KEYPOINT_COUNT, 3)

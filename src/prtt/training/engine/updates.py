@@ -7,11 +7,10 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
-from accelerate.utils import send_to_device
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from prtt.runtime.devices import choose_device
+from prtt.runtime.devices import choose_device, to_device
 from prtt.runtime.processes import ProcessGroup
 from prtt.training.engine.schedule import Schedule
 
@@ -74,7 +73,7 @@ class Updater:
         model = self._model
         with model.no_sync() if isinstance(model, DistributedDataParallel) and not last else nullcontext():
             with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
-                losses = model(send_to_device(piece, self._device))
+                losses = model(to_device(piece, self._device))
             values = torch.stack([loss.float() for loss in losses.values()])
             self.scaler.scale(values.sum() * self._team.size).backward()  # the processes' gradients are averaged
         return dict(zip(losses, values.tolist(), strict=True))

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate.utils import send_to_device
 from torch import Tensor
 
 from prtt.core.body import KEYPOINT_COUNT
@@ -14,6 +13,7 @@ from prtt.model.pairs import Scene
 from prtt.model.pose import PoseEstimator, crop_people, windows
 from prtt.nn.boxes import sides
 from prtt.pretrained.pose import external_pose
+from prtt.runtime.devices import to_device
 from prtt.runtime.processes import ProcessGroup
 from prtt.training.data.examples import Example
 from prtt.training.data.feature_cache import FeatureCache
@@ -36,7 +36,7 @@ def teacher_of(pose_model: str | None, estimator: PoseEstimator, cache: FeatureC
     @torch.no_grad()
     def teach(photo: Path, boxes: Tensor, size: Tensor) -> Tensor:
         if pose_model is None:
-            return estimator.to(device)(*send_to_device((cache.read(photo)[0], boxes, size), device)).cpu()
+            return estimator.to(device)(*to_device((cache.read(photo)[0], boxes, size), device)).cpu()
         return external_pose(pose_model, device)(cache.frozen.read(photo)[0][None], boxes, size)
 
     return teach
