@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import model_validator
+
 from prtt.core.annotations import Benchmark, Dataset, Instance, Label, Photo
 from prtt.core.body import KEYPOINT_COUNT, PART_STATES, PARTS
+from prtt.core.boxes import Box
 from prtt.core.classes import COCO_NAMES, PERSON
 from prtt.core.files import write_text
 from prtt.formats.fields import Coordinate, FourNumbers, HoiId, Name, Side, object_name
@@ -34,6 +37,20 @@ class _Category:
 
 
 @dataclass(slots=True)
+class Attributes:
+    """What CVAT adds to an annotation."""
+
+    rotation: float = 0
+    track_id: int | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_cvats(cls, given: object) -> object:
+        """Other tools keep other things under the same key."""
+        return given if isinstance(given, dict) else {}
+
+
+@dataclass(slots=True)
 class _Annotation:
     id: int
     image_id: int
@@ -44,6 +61,7 @@ class _Annotation:
     keypoints: tuple[Coordinate, ...] | None = None
     area: float | None = None
     ignore: bool = False
+    attributes: Attributes = field(default_factory=Attributes)
 
 
 @dataclass(slots=True)
@@ -89,7 +107,7 @@ class Instances:
 
     def __init__(self, file: InstancesFile, problems: Problems) -> None:
         for key in ("images", "categories", "annotations"):
-            _report_repeats(key, getattr(file, key), problems)
+            report_repeats(key, [record.id for record in getattr(file, key)], problems)
         names = {category.id: object_name(category.name) for category in file.categories}
         self.objects = tuple(dict.fromkeys([PERSON, *names.values()]))
         self.photos = {
@@ -99,18 +117,16 @@ class Instances:
         self.places: dict[int, tuple[Photo, int]] = {}
         for number, record in enumerate(file.annotations):
             place = f"annotations[{number}]"
-            x, y, width, height = record.bbox
             if record.category_id not in names:
                 problems.add(f"{place}.category_id", f"no category has the id {record.category_id}")
-            if width < 0 or height < 0:
-                problems.add(f"{place}.bbox", "has a negative width or height; a box is x, y, width, height")
+            box = corners(record.bbox, record.attributes, place, problems)
             if record.keypoints and len(record.keypoints) != 3 * KEYPOINT_COUNT:
                 problems.add(f"{place}.keypoints", f"has {len(record.keypoints)} numbers, not COCO's 17 x 3")
             if (photo := self.photos.get(record.image_id)) is None:
                 problems.add(f"{place}.image_id", f"no image has the id {record.image_id}")
                 continue
             self.places[record.id] = photo, len(photo.instances)
-            box, category = (x, y, x + width, y + height), names.get(record.category_id, PERSON)
+            category = names.get(record.category_id, PERSON)
             photo.instances.append(
                 Instance(box, category, record.iscrowd, record.interactions_labelled, record.keypoints or None)
             )
@@ -198,11 +214,23 @@ def category_ids(objects: Sequence[str]) -> dict[str, int]:
     return ids | {name: category_id for category_id, name in enumerate(others, max(COCO_NAMES) + 1)}
 
 
-def _report_repeats(key: str, records: Sequence[_Image | _Category | _Annotation], problems: Problems) -> None:
-    seen: dict[int, int] = {}
-    for number, record in enumerate(records):
-        if (first := seen.setdefault(record.id, number)) != number:
-            problems.add(f"{key}[{number}].id", f"{record.id} is also the id of {key}[{first}]")
+def corners(bbox: FourNumbers, attributes: Attributes, place: str, problems: Problems) -> Box:
+    x, y, width, height = bbox
+    if width < 0 or height < 0:
+        problems.add(f"{place}.bbox", "has a negative width or height; a box is x, y, width, height")
+    if attributes.rotation % 180:
+        cause = (
+            f"the box is rotated by {attributes.rotation:g} degrees, so `bbox` misses it: draw it upright"
+        )
+        problems.add(f"{place}.attributes.rotation", cause)
+    return x, y, x + width, y + height
+
+
+def report_repeats(key: str, ids: Sequence[int | str], problems: Problems) -> None:
+    seen: dict[int | str, int] = {}
+    for number, each in enumerate(ids):
+        if (first := seen.setdefault(each, number)) != number:
+            problems.add(f"{key}[{number}].id", f"{each!r} is also the id of {key}[{first}]")
 
 
 def _part_states(parts: list[_Part], place: str, problems: Problems) -> tuple[tuple[int, int], ...]:

@@ -39,6 +39,19 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
+def read_text(path: Path, encoding_name: str = "UTF-8") -> str:
+    """`encoding_name` is what the program that saves such a file calls UTF-8."""
+    advice = f"not UTF-8 text: save the file as {encoding_name}"
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise PrttError(f"{path}: line {line}: {advice}") from error
+    if "\0" in text:
+        raise PrttError(f"{path}: {advice}")
+    return text
+
+
 def read_json(path: Path) -> Any:
     return parse_json(read_bytes(path), path)
 

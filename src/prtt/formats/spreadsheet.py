@@ -12,7 +12,7 @@ from pathlib import Path
 from prtt.core.errors import PrttError
 from prtt.core.files import write_text
 from prtt.core.text import csv_text, spreadsheet_cell
-from prtt.formats.sources import read_bytes
+from prtt.formats.sources import read_text
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
@@ -35,13 +35,7 @@ class Sheet:
 
 def read_sheet(path: Path, known_columns: Collection[str]) -> Sheet:
     """The header is the early row, under any delimiter, that names the most of `known_columns`."""
-    try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise PrttError(f'{path}: line {line}: not UTF-8 text: save the file as "CSV UTF-8"') from error
-    if "\0" in text:
-        raise PrttError(f'{path}: not UTF-8 text: save the file as "CSV UTF-8"')
+    text = read_text(path, '"CSV UTF-8"')
     headers = [
         (sum(_column(cell) in known_columns for cell in cells), -number, delimiter)
         for delimiter in _DELIMITERS
