@@ -17,11 +17,12 @@ from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
 from prtt.runtime.backbones import Backbones
 from prtt.scoring.verb_table import VerbTable, vocabulary_of
+from prtt.training.data.datasets import photo_path, read_labels, read_photos
 from prtt.training.data.examples import Example, to_examples
 from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.data.observations import Sample, observe_all
 from prtt.training.data.simulation import simulate
-from prtt.training.engine.job import Job, photo_path
+from prtt.training.engine.job import Job
 from prtt.training.paper.pose import estimate, gather_people, pck
 from prtt.training.pretrain.recipe import DataFiles, split_held_out
 from prtt.training.validation import Judged, judge, to_results
@@ -88,7 +89,7 @@ def part_states(network: Prtt, hake: list[Example], rng: np.random.Generator) ->
 def measure(model: Model, job: Job, features: Path) -> None:
     network, config, rng = model.network, model.network.config, np.random.default_rng(0)
     torch.manual_seed(0)
-    val = job.photos(job.data / "vcoco/val.json", validation=True)
+    val = read_photos(job, job.data / "vcoco/val.json", validation=True)
     cache = FeatureCache(features, Backbones(config.frozen, model.ranges, torch.device("cpu")))
     people = gather_people([(photo, photo_path(val, photo)) for photo in val.photos], cache, min_side=64)
     estimated = estimate(network.pose, people)
@@ -105,7 +106,7 @@ def measure(model: Model, job: Job, features: Path) -> None:
         scored = evaluate(val, to_results(changed, table, config), "sample")
         change = "{:+.1f} ({:+.1f} to {:+.1f})".format(*next(iter(compare(scored, plain).values())))
         print(f"  {name} shuffled: {scored.headline:.1f}, {change}")
-    part_states(network, to_examples(job.labels(job.data / DataFiles().hake), config.verbs, config.objects), rng)
+    part_states(network, to_examples(read_labels(job, job.data / DataFiles().hake), config.verbs, config.objects), rng)
 
 
 def main() -> None:

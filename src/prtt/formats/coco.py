@@ -219,9 +219,7 @@ def corners(bbox: FourNumbers, attributes: Attributes, place: str, problems: Pro
     if width < 0 or height < 0:
         problems.add(f"{place}.bbox", "has a negative width or height; a box is x, y, width, height")
     if attributes.rotation % 180:
-        cause = (
-            f"the box is rotated by {attributes.rotation:g} degrees, so `bbox` misses it: draw it upright"
-        )
+        cause = f"the box is rotated by {attributes.rotation:g} degrees, so `bbox` misses it: draw it upright"
         problems.add(f"{place}.attributes.rotation", cause)
     return x, y, x + width, y + height
 

@@ -18,6 +18,7 @@ from prtt.model.network import Prtt
 from prtt.model.settings import Settings
 from prtt.runtime.backbones import Backbones
 from prtt.scoring.verb_table import VerbTable, key_mask, vocabulary_of
+from prtt.training.data.datasets import train_and_val
 from prtt.training.data.examples import Example, to_examples
 from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.data.mixture import Mixture, Source
@@ -58,7 +59,7 @@ class FinetuneRecipe(Settings):
     def run(self, job: Job) -> Model:
         base = Model.load(self.base or SHIPPED)
         job.depends_on(base.digest)
-        train, val = job.train_and_val(self.val_share, self.schedule.seed)
+        train, val = train_and_val(job, self.val_share, self.schedule.seed)
         config = config_for(base.network.config, train, val)
         log.info(
             "%d photos to train on, %d to validate, %d verbs", len(train.photos), len(val.photos), len(config.verbs)

@@ -25,6 +25,7 @@ from prtt.model.settings import Settings
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.int8_ranges import calibrate_detr, calibration_photos
 from prtt.runtime.processes import ProcessGroup
+from prtt.training.data.datasets import read_labels, read_other_photos, train_and_val, training_photos
 from prtt.training.data.examples import Example, to_examples
 from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.engine.job import Job
@@ -160,9 +161,9 @@ class PaperRecipe(Settings):
 
     def _datasets(self, job: Job) -> tuple[Dataset, Dataset | None]:
         if job.val is None and not self.val_share:
-            train, val = job.training_photos(), None
+            train, val = training_photos(job), None
         else:
-            train, val = job.train_and_val(self.val_share, self.schedule.seed)
+            train, val = train_and_val(job, self.val_share, self.schedule.seed)
             scorable_protocol(self.protocol, val)
             held_out = {val.path_of(photo) for photo in val.photos}
             rest = [photo for photo in train.photos if train.path_of(photo) not in held_out]
@@ -179,9 +180,9 @@ class PaperRecipe(Settings):
         hake, pretraining = self.hake, []
         if self.model.parts is not None and hake.labels is not None:
             if hake.pretraining is None:
-                labelled = job.labels(hake.labels)
+                labelled = read_labels(job, hake.labels)
             else:
-                labelled = job.other_photos(hake.labels, hake.images, train.image_dir)
+                labelled = read_other_photos(job, hake.labels, hake.images, train.image_dir)
             donors = to_examples(labelled, labelled.verbs, self.model.objects)
             if not any(map(has_states, donors)):
                 raise PrttError(f"{hake.labels}: has no part states: give HAKE's instance-level file as hake.labels")

@@ -17,12 +17,13 @@ from prtt.model.settings import Settings
 from prtt.runtime.backbones import Backbones
 from prtt.scoring.verb_table import VerbTable, key_mask
 from prtt.training.ablation import Score, Trial, row_config
+from prtt.training.data.datasets import photo_path, read_labels, read_photos
 from prtt.training.data.examples import Example, start_from_priors, to_examples
 from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.data.mixture import Mixture, Source
 from prtt.training.data.observations import observe_all
 from prtt.training.data.simulation import DetectorNoise, PoseNoise
-from prtt.training.engine.job import Job, photo_path
+from prtt.training.engine.job import Job
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
 from prtt.training.losses import LabelSet, PairObjective
@@ -49,9 +50,9 @@ class PairStudy(Settings):
         if not (base.network.config.geometry and base.network.config.objects == OBJECTS):
             raise PrttError(f"{self.base} is not a model of the default recipe: leave base out")
         job.depends_on(base.digest)
-        seen, unseen = (job.photos(job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
-        scored = job.photos(test or job.data / "vcoco" / "val.json", validation=True)
-        labels, hake = (job.labels(job.data / path) for path in (self.files.vcoco, self.files.hake))
+        seen, unseen = (read_photos(job, job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
+        scored = read_photos(job, test or job.data / "vcoco" / "val.json", validation=True)
+        labels, hake = (read_labels(job, job.data / path) for path in (self.files.vcoco, self.files.hake))
 
         with_photos = {photo.file_name for photo in seen.photos}
         labels = replace(labels, photos=[x for x in labels.photos if x.file_name not in with_photos] or labels.photos)

@@ -27,12 +27,13 @@ from prtt.pretrained.language import CaptionEncoder, bert_vectors
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.int8_ranges import calibrate, calibration_photos
 from prtt.scoring.verb_table import VerbTable, vocabulary_of
+from prtt.training.data.datasets import photo_path, read_labels, read_photos
 from prtt.training.data.examples import Example, start_from_priors, to_examples
 from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.data.mixture import Mixture, Source
 from prtt.training.data.observations import Sample, observe_all
 from prtt.training.data.simulation import DetectorNoise, PoseNoise
-from prtt.training.engine.job import Job, photo_path, with_progress
+from prtt.training.engine.job import Job, with_progress
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
 from prtt.training.losses import PairObjective
@@ -93,8 +94,8 @@ class DefaultRecipe(Settings):
     def run(self, job: Job) -> Model:
         if not job.data.is_dir():
             raise PrttError(f"{job.data} is not a folder: this recipe needs one that holds {self.files.vcoco} and more")
-        seen, unseen = (job.photos(job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
-        labelled = [job.labels(job.data / path) for path in (self.files.vcoco, self.files.hake)]
+        seen, unseen = (read_photos(job, job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
+        labelled = [read_labels(job, job.data / path) for path in (self.files.vcoco, self.files.hake)]
         device = training_device()
         network = self._network(job).to(device)
         config = network.config
