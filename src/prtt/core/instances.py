@@ -1,9 +1,11 @@
-"""The people and objects of a result, and its interactions by pair."""
+"""The people and objects of a result: their indices, their numbers, and their interactions by pair."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -23,6 +25,14 @@ _SAME_BOX_IOU = 0.7  # learned queries each give their own box for one person
 class Pair(NamedTuple):
     person: Instance
     object: Instance | None
+
+
+class Statement(NamedTuple):
+    """An interaction as every table, picture and page words it."""
+
+    person: int  # see `person_numbers`
+    phrase: str  # "hugs Person 2", where the object is a person
+    interaction: Interaction
 
 
 def indexed(interactions: Iterable[Interaction]) -> tuple[list[Instance], list[Interaction]]:
@@ -61,6 +71,48 @@ def with_instances(result: Result) -> Result:
         return result
     instances, interactions = indexed(result.interactions)
     return replace(result, interactions=interactions, instances=instances)
+
+
+def person_numbers(instances: Sequence[Instance]) -> dict[int, int]:
+    """The number of each person, by index: their id if they have one, or else their place among the people, from 1."""
+    people = {index: each for index, each in enumerate(instances) if each.is_person}
+    ids = {each.id for each in people.values()}
+    spare = (number for number in count(len(people) + 1) if number not in ids)  # for a place that is another's id
+    return {
+        index: each.id if each.id is not None else next(spare) if place in ids else place
+        for place, (index, each) in enumerate(people.items(), 1)
+    }
+
+
+def naming_person(phrase: str, number: int) -> str:
+    """A phrase whose object is a person, with that person's number: "hugs Person 2"."""
+    return f"{re.sub(r'(?i)( a| another| the)? (person|someone)$', '', phrase)} Person {number}"
+
+
+def statements(interactions: Iterable[Interaction], instances: Sequence[Instance] = ()) -> list[Statement]:
+    """The interactions in words, best first. Without their result's `instances`, those are worked out."""
+    rows = sorted(interactions, key=lambda interaction: -interaction.score)
+    if any(each.person_index is None for each in rows):
+        instances, rows = indexed(rows)
+    numbers = person_numbers(instances or _implied(rows))
+    said = []
+    for each in rows:
+        assert each.person_index is not None
+        other = None if each.object_index is None else numbers.get(each.object_index)
+        phrase = each.phrase if other is None else naming_person(each.phrase, other)
+        said.append(Statement(numbers[each.person_index], phrase, each))
+    return said
+
+
+def _implied(interactions: Sequence[Interaction]) -> list[Instance]:
+    """The instances that indices point to. Any that no interaction names is taken for an idle person."""
+    named = {}
+    for each in interactions:
+        named[each.person_index] = Instance(PERSON, each.person_box, each.score, each.person_id)
+        if each.object is not None and each.object_box is not None:
+            named[each.object_index] = Instance(each.object, each.object_box, each.score, each.object_id)
+    last = max((index for index in named if index is not None), default=-1)
+    return [named.get(index, Instance(PERSON, (0, 0, 0, 0), 0.0)) for index in range(last + 1)]
 
 
 def group_by_pair(interactions: Iterable[Interaction]) -> dict[Pair, list[Interaction]]:
