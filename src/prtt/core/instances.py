@@ -91,10 +91,8 @@ def naming_person(phrase: str, number: int) -> str:
 
 def statements(interactions: Iterable[Interaction], instances: Sequence[Instance] = ()) -> list[Statement]:
     """The interactions in words, best first. Without their result's `instances`, those are worked out."""
-    rows = sorted(interactions, key=lambda interaction: -interaction.score)
-    if any(each.person_index is None for each in rows):
-        instances, rows = indexed(rows)
-    numbers = person_numbers(instances or _implied(rows))
+    instances, rows = resolved(interactions, instances)
+    numbers = person_numbers(instances)
     said = []
     for each in rows:
         assert each.person_index is not None
@@ -102,6 +100,16 @@ def statements(interactions: Iterable[Interaction], instances: Sequence[Instance
         phrase = each.phrase if other is None else naming_person(each.phrase, other)
         said.append(Statement(numbers[each.person_index], phrase, each))
     return said
+
+
+def resolved(
+    interactions: Iterable[Interaction], instances: Sequence[Instance] = ()
+) -> tuple[Sequence[Instance], list[Interaction]]:
+    """Instances, and the interactions, best first, with indices into them, whatever of that was missing."""
+    rows = sorted(interactions, key=lambda interaction: -interaction.score)
+    if any(each.person_index is None for each in rows):
+        return indexed(rows)
+    return instances or _implied(rows), rows
 
 
 def _implied(interactions: Sequence[Interaction]) -> list[Instance]:

@@ -1,20 +1,12 @@
-"""The words for a pair, in pictures and tables."""
+"""The words for body parts, in pictures and tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from prtt.core.body import PARTS
-from prtt.core.interactions import Interaction, PartState
+from prtt.core.interactions import PartState
 from prtt.core.text import printable
-from prtt.core.wording import verb_phrase
 
 _GROUPS = {part.name: part.group for part in PARTS}
-_MAX_VERBS = 4
-
-
-def pair_caption(interactions: Sequence[Interaction]) -> str:
-    """One phrase for the interactions of a pair, given best first: "holds, talks on cell phone"."""
-    verbs = list(dict.fromkeys(verb_phrase(each.verb, each.object) for each in interactions))[:_MAX_VERBS]
-    return printable(" ".join(filter(None, [", ".join(verbs), interactions[0].object])))
 
 
 def best_states(parts: Iterable[PartState]) -> list[PartState]:

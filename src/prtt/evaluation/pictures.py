@@ -34,7 +34,7 @@ class Thumbnail:
             replace(one, person_box=self._box(one.person_box), object_box=one.object_box and self._box(one.object_box))
             for one in interactions
         ]
-        return draw(self._image, scaled)
+        return draw(self._image, scaled, fold=False)
 
     def _box(self, box: Box) -> Box:
         x1, y1, x2, y2 = (value * self._scale for value in box)
