@@ -6,8 +6,9 @@ from prtt.core.errors import PrttError
 
 if TYPE_CHECKING:
     from prtt.core.detections import Detections
-    from prtt.core.interactions import Instance, Interaction, PartState, Result
+    from prtt.core.interactions import Instance, Interaction, PartState
     from prtt.inference.detector import Detector
+    from prtt.result import Result
 
 __all__ = ["Detections", "Detector", "Instance", "Interaction", "PartState", "PrttError", "Result"]
 
@@ -18,7 +19,7 @@ _HOMES = {
     "Instance": "prtt.core.interactions",
     "Interaction": "prtt.core.interactions",
     "PartState": "prtt.core.interactions",
-    "Result": "prtt.core.interactions",
+    "Result": "prtt.result",
 }
 
 

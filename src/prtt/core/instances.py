@@ -13,10 +13,12 @@ import numpy as np
 from prtt.core.boxes import Box, iou
 from prtt.core.classes import COCO_NAMES, PERSON
 from prtt.core.errors import needs_extra
-from prtt.core.interactions import Instance, Interaction, Result
+from prtt.core.interactions import Instance, Interaction
 
 if TYPE_CHECKING:
     import supervision
+
+    from prtt.result import Result
 
 _COCO_IDS = {name: coco_id for coco_id, name in COCO_NAMES.items()}
 _SAME_BOX_IOU = 0.7  # learned queries each give their own box for one person

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -12,9 +11,9 @@ from prtt.core.wording import phrase
 
 if TYPE_CHECKING:
     import numpy as np
-    import supervision
 
     from prtt.core.boxes import Box
+    from prtt.result import Result as Result
 
 
 @dataclass(slots=True)
@@ -84,40 +83,6 @@ class Interaction:
         return record
 
 
-@dataclass(slots=True)
-class Result:
-    """The interactions in one photo or video frame."""
-
-    image: str
-    width: int
-    height: int
-    interactions: list[Interaction]
-    frame: int | None = None
-    time: float | None = None  # seconds
-    instances: list[Instance] = field(default_factory=list)
-    """Every person found, idle or not, and the objects that the interactions name. Given boxes come back as given."""
-
-    def to_dict(self) -> dict[str, Any]:
-        record: dict[str, Any] = {"image": self.image, "width": self.width, "height": self.height}
-        if self.frame is not None:
-            record |= {"frame": self.frame, "time": self.time}
-        record["instances"] = [instance.to_dict() for instance in self.instances]
-        return record | {"interactions": [interaction.to_dict() for interaction in self.interactions]}
-
-    def to_json(self) -> str:
-        """One line of a predictions file."""
-        return json.dumps(self.to_dict())
-
-    def to_supervision(self) -> supervision.Detections:
-        """One row for each of `instances`, with COCO's class id.
-
-        `data` has `class_name` and, for a person, `phrases` and `interactions`: (verb, object's row or None, score).
-        """
-        from prtt.core.instances import to_supervision
-
-        return to_supervision(self)
-
-
 def _pixels(values: Sequence[float]) -> list[float]:
     return [round(float(value), 2) for value in values]
 
@@ -125,3 +90,12 @@ def _pixels(values: Sequence[float]) -> list[float]:
 def _score(value: float) -> float:
     # Significant digits, not decimals: the order of tiny scores matters to average precision.
     return float(f"{value:.6g}")
+
+
+def __getattr__(name: str) -> Any:
+    # TEMPORARY, while other branches still import Result from here.
+    if name != "Result":
+        raise AttributeError(name)
+    import prtt
+
+    return prtt.Result

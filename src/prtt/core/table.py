@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from prtt.core.instances import statements
 
 if TYPE_CHECKING:
-    from prtt.core.interactions import Result
+    from prtt.result import Result
 
 _CORNERS = ("x1", "y1", "x2", "y2")
 COLUMN_TYPES: dict[str, type] = {
