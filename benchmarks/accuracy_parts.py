@@ -15,6 +15,7 @@ from prtt.evaluation.outcomes import average_precision
 from prtt.model.detections import PERSON_CLASS
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
+from prtt.nn.boxes import sides
 from prtt.runtime.backbones import Backbones
 from prtt.scoring.verb_table import VerbTable, vocabulary_of
 from prtt.training.data.datasets import photo_path, read_labels, read_photos
@@ -23,7 +24,8 @@ from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.data.observations import Sample, observe_all
 from prtt.training.data.simulation import simulate
 from prtt.training.engine.job import Job
-from prtt.training.paper.pose import estimate, gather_people, pck
+from prtt.training.paper.pose import estimate, gather_people
+from prtt.training.pose_loss import pck
 from prtt.training.pretrain.recipe import DataFiles, split_held_out
 from prtt.training.validation import Judged, judge, to_results
 
@@ -93,7 +95,8 @@ def measure(model: Model, job: Job, features: Path) -> None:
     cache = FeatureCache(features, Backbones(config.frozen, model.ranges, torch.device("cpu")))
     people = gather_people([(photo, photo_path(val, photo)) for photo in val.photos], cache, min_side=64)
     estimated = estimate(network.pose, people)
-    print(f"PCK {pck(estimated, people):.1f} (wrists {pck(estimated, people, WRISTS):.1f}), {len(estimated)} people")
+    given = estimated, people.keypoints, sides(people.boxes)
+    print(f"PCK {pck(*given):.1f} (wrists {pck(*given, WRISTS):.1f}), {len(estimated)} people")
 
     samples = observe_all(network, cache, to_examples(val, config.verbs, config.objects), job)
     judged, table = [judge(network, sample) for sample in samples], VerbTable(config, vocabulary_of(config, "vcoco"))

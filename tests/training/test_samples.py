@@ -14,7 +14,7 @@ from prtt.training.data.examples import to_examples
 from prtt.training.data.observations import match
 from prtt.training.data.simulation import simulate
 from prtt.training.losses import LabelSet, PairObjective
-from prtt.training.paper.pose import People, PoseObjective
+from prtt.training.paper.pose import PersonCrops, PoseObjective
 
 CONFIG = ModelConfig(objects=OBJECTS, verbs=("hold", "wave"))
 RIGHT_HAND, LEFT_HAND = ([part.name for part in PARTS].index(name) for name in ("right_hand", "left_hand"))
@@ -57,7 +57,7 @@ def test_gradients_reach_every_trained_module():
     crops = [torch.randint(255, (2, size, ROWS >> n, COLUMNS >> n)) for n, size in enumerate(CHANNELS)]
     scales = [torch.rand(2, size, 1, 1) / 255 for size in CHANNELS]
     boxes = torch.tensor([[0.0, 0, 50, 100]] * 2)
-    people = People(crops, scales, scales, boxes, torch.rand(2, 2), torch.rand(2, 17, 3))
+    people = PersonCrops(crops, scales, scales, boxes, torch.rand(2, 2), torch.rand(2, 17, 3))
     sum(PoseObjective(network.pose)(people).values()).backward()
     untouched = {name for name, x in network.named_parameters() if x.grad is None or not x.grad.any()}
     assert untouched == {f"detection_heads.{name}" for name, _ in network.detection_heads.named_parameters()}

@@ -23,12 +23,13 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a model that is already at --out.")] = False,
 ) -> None:
     """Train a model: on your own verbs, or as the paper does."""
-    if not overwrite and any((out / name).exists() for name in ("config.json", "model.safetensors")):
+    written = "config.json", "model.safetensors", "detr-pose.safetensors"
+    if not overwrite and any((out / name).exists() for name in written):
         raise PrttError(f"{out} already holds a model: choose another --out, or give --overwrite")
 
     from prtt.runtime.processes import ProcessGroup
     from prtt.training.engine.job import Job
-    from prtt.training.recipes import PaperRecipe, load_recipe
+    from prtt.training.recipes import PaperRecipe, PoseRecipe, load_recipe
 
     chosen, group = load_recipe(recipe, overrides or ()), ProcessGroup.launched()
     if group.size > 1 and not isinstance(chosen, PaperRecipe):
@@ -39,4 +40,5 @@ def train(
     if group.leads:
         model.save(out)
         job.finish()
-        print(f"Saved to {out}. Use it with: prtt predict PHOTO --model {out}")
+        use = "prtt train --set base=" if isinstance(chosen, PoseRecipe) else "prtt predict PHOTO --model "
+        print(f"Saved to {out}. Use it with: {use}{out}")

@@ -12,10 +12,11 @@ from prtt.core.errors import PrttError
 from prtt.model.paper import paper_config
 from prtt.model.settings import Settings, first_problem
 from prtt.training.finetune.recipe import FinetuneRecipe
+from prtt.training.paper.pose import PoseRecipe
 from prtt.training.paper.recipe import PaperRecipe
 from prtt.training.pretrain.recipe import DefaultRecipe
 
-Recipe = DefaultRecipe | FinetuneRecipe | PaperRecipe
+Recipe = DefaultRecipe | FinetuneRecipe | PaperRecipe | PoseRecipe
 S = TypeVar("S", bound=Settings)
 RECIPES: dict[str, Recipe] = {
     "default": DefaultRecipe(),
@@ -24,6 +25,7 @@ RECIPES: dict[str, Recipe] = {
     "paper-vcoco-r101": PaperRecipe(model=paper_config("vcoco", 101)),
     "paper-hico-r50": PaperRecipe(model=paper_config("hico", 50)),
     "paper-hico-r101": PaperRecipe(model=paper_config("hico", 101)),
+    "detr-pose": PoseRecipe(),
 }
 
 

@@ -1,26 +1,26 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
-from prtt.core.classes import OBJECTS, VCOCO_VERBS
-from prtt.model.config import FrozenConfig, ModelConfig
-from prtt.model.detr import pretrained_state, substate
-from prtt.model.folder import Model
-from prtt.model.network import Prtt
+from prtt.model.config import FrozenConfig
+from prtt.training.paper import start
+from prtt.training.paper.pose_weights import PoseWeights
 from tests.training.paper.layouts import write_hico, write_vcoco
 
 
 @pytest.fixture(scope="session")
 def base(tmp_path_factory):
-    """Stands in for the shipped model as the source of the pose estimator. Its DETR sees tiny photos."""
-    torch.manual_seed(0)
-    network = Prtt(ModelConfig(objects=OBJECTS, verbs=VCOCO_VERBS, frozen=FrozenConfig(image_side=128)))
-    network.detection_heads.load_state_dict(substate(pretrained_state(network.config.frozen.detr), "heads."))
-    network.part_states.semantics.words.normal_()
-    network.pose.refined_head[1].weight.data.mul_(100)  # sharp peaks, and so confident keypoints
-    network.pose.visible_head.bias.data.fill_(5)
+    """The package's pose estimator, on a DETR that sees tiny photos and is not compiled."""
     folder = tmp_path_factory.mktemp("base")
-    Model(network).save(folder)
+    replace(PoseWeights.load(), frozen=FrozenConfig(image_side=128), ranges={}).save(folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _random_words(monkeypatch):
+    """BERT would add seconds to each run. The runs in processes of their own still load it."""
+    monkeypatch.setattr(start, "bert_vectors", lambda _, phrases: torch.randn(len(phrases), 768))
 
 
 @pytest.fixture(scope="session")

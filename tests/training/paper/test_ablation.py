@@ -55,13 +55,13 @@ def test_a_row_of_a_paper_recipe_is_scored_on_the_test_split(base, vcoco, tmp_pa
     assert Model.load(tmp_path / "qpic-seed0").network.category_decoder is None
 
 
-def test_rows_run_on_the_shipped_pair_stage(base, vcoco, hico, tmp_path):
+def test_rows_run_on_the_shipped_pair_stage(vcoco, hico, tmp_path):
     labels = read_dataset(vcoco)
     for photo in labels.photos:
         photo.instances[0].keypoints = (60, 50, 2) * 17
     write_coco(labels, tmp_path / "labels.json")
     files = [f"files.{name}=labels.json" for name in ("vcoco", "vcoco_photos", "pose_photos")]
-    overrides = [*files, f"files.hake={hico}/hake/hake.json", f"base={base}", "schedule.batch_size=2"]
+    overrides = [*files, f"files.hake={hico}/hake/hake.json", "schedule.batch_size=2"]
     given = {"test": tmp_path / "labels.json", "images": labels.image_dir, "max_steps": 2, "overrides": overrides}
     ablate("pairs", tmp_path, tmp_path / "out", rows=["base,fr+v+s+is"], seeds=1, **given)
     assert set(json.loads((tmp_path / "out/table.json").read_text())["scores"]) == {"base", "fr+v+s+is"}

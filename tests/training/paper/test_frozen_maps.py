@@ -6,7 +6,6 @@ from prtt.core.boxes import iou
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import DetectionHeads, pretrained_state, substate
 from prtt.runtime.backbones import Backbones
-from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.paper.augmentation import Augmentation
 from prtt.training.paper.frozen_maps import FrozenMaps
 from tests.training.paper.examples import example
@@ -21,7 +20,7 @@ def test_detr_finds_the_person_in_each_view_where_the_labels_moved_to(portrait, 
     frozen, heads = Backbones(FrozenConfig(image_side=384), {}, torch.device("cpu")), DetectionHeads(80)
     heads.load_state_dict(substate(pretrained_state(frozen.config.detr), "heads."))
     source, rng = (
-        FrozenMaps(FeatureCache(tmp_path, frozen), Augmentation(crop=1), 3),
+        FrozenMaps(tmp_path, frozen, Augmentation(crop=1), 3),
         np.random.default_rng(0),
     )
     views = {source.draw(labelled, rng) for _ in range(30)}

@@ -12,6 +12,7 @@ from prtt.core.classes import HICO_VERBS, VCOCO_VERBS
 from prtt.model.detr import pretrained_state
 from prtt.model.folder import Model
 from prtt.training.engine.job import Job
+from prtt.training.paper.pose_weights import PoseWeights
 from prtt.training.recipes import RECIPES, load_recipe
 from tests.training.paper.layouts import SMALL
 
@@ -71,7 +72,7 @@ def test_a_recipe_trains_from_the_benchmarks_folder_and_its_output_predicts(
         assert not torch.equal(trained[CONVOLUTION], start[CONVOLUTION].half().float())
         stem = "encoder.resnet.conv1.weight"
         assert torch.equal(trained[stem], start[stem].half().float())
-    assert not torch.equal(model.network.pose.positions, Model.load(base).network.pose.positions)
+    assert not torch.equal(model.network.pose.positions, PoseWeights.load(base).estimator.positions)
     found = Detector(model).predict(portrait, threshold=0, top_k=5).interactions
     assert found
     assert {each.verb for each in found} <= set(VCOCO_VERBS if dataset == "vcoco" else HICO_VERBS)
@@ -86,7 +87,7 @@ def test_a_frozen_backbone_and_its_pose_estimator_stay_as_they_were(base, vcoco,
         name.split(".")[0] for name in trained if not torch.equal(trained[name], start[name][: len(trained[name])])
     }
     assert changed == {"decoder"}
-    torch.testing.assert_close(network.pose.state_dict(), Model.load(base).network.pose.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(network.pose.state_dict(), PoseWeights.load(base).estimator.state_dict(), atol=0, rtol=0)
     assert network.config.test_size is None
 
 

@@ -12,11 +12,10 @@ import torch
 from torch import Tensor
 
 from prtt.media.images import read_image
-from prtt.model.encoder import Maps
 from prtt.nn.resizing import input_size
+from prtt.runtime.backbones import Backbones
 from prtt.runtime.processes import ProcessGroup
 from prtt.training.data.examples import Example
-from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.data.stored import stored_at
 from prtt.training.engine.job import with_progress
 from prtt.training.paper.augmentation import Augmentation, View
@@ -29,8 +28,8 @@ class FrozenMaps:
 
     padding_step = 1
 
-    def __init__(self, cache: FeatureCache, augmentation: Augmentation, views: int) -> None:
-        self._cache, self._augmentation, self._views = cache, augmentation, views
+    def __init__(self, folder: Path, detr: Backbones, augmentation: Augmentation, views: int) -> None:
+        self._folder, self._detr, self._augmentation, self._views = folder, detr, augmentation, views
         self._read = lru_cache(_VIEWS_IN_MEMORY)(self._maps)
 
     def prepare(self, examples: Sequence[Example]) -> None:
@@ -45,7 +44,7 @@ class FrozenMaps:
 
     def inputs(self, example: Example, view: View) -> Tensor:
         """The projected map and the memory, [2 x 256, h, w]."""
-        return self._read(example.path, None if view == self._view(example, 0) else view)
+        return self._read(example.path, view)
 
     def _view(self, example: Example, number: int) -> View:
         """The first is the photo as it is, and every other one after it is mirrored."""
@@ -55,21 +54,14 @@ class FrozenMaps:
             drawn = self._augmentation.draw(example, np.random.default_rng([number, *os.fsencode(example.name)]))
             view = replace(drawn, mirrored=number % 2 == 1 and self._augmentation.mirror > 0)
         left, top, right, bottom = view.crop
-        return replace(view, size=input_size(right - left, bottom - top, self._cache.frozen.config.image_side))
+        return replace(view, size=input_size(right - left, bottom - top, self._detr.config.image_side))
 
     @torch.no_grad()
-    def _maps(self, photo: Path, view: View | None) -> Tensor:
-        if view is None:  # the pose estimator needs this one's finer maps too
-            return _joined(self._cache.read(photo)[0])
-        frozen = self._cache.frozen
-        key = hashlib.sha256(photo.read_bytes() + repr((frozen.config, view)).encode()).hexdigest()[:24]
+    def _maps(self, photo: Path, view: View) -> Tensor:
+        key = hashlib.sha256(photo.read_bytes() + repr((self._detr.config.detr, view)).encode()).hexdigest()[:24]
 
         def encode() -> dict[str, Tensor]:
-            pixels = view.pixels(read_image(photo))[None].to(frozen.device)
-            return {"maps": _joined(Maps(*frozen.detr(pixels)[:4]))}
+            _, _, projected, memory, _ = self._detr.detr(view.pixels(read_image(photo))[None].to(self._detr.device))
+            return {"maps": torch.cat([projected[0], memory[0]]).half()}
 
-        return stored_at(self._cache.folder / f"view-{key}.safetensors", encode)["maps"]
-
-
-def _joined(maps: Maps) -> Tensor:
-    return torch.cat([maps.projected[0], maps.memory[0]]).half().cpu().contiguous()
+        return stored_at(self._folder / f"view-{key}.safetensors", encode)["maps"]

@@ -10,16 +10,16 @@ from torch import Tensor
 from prtt.core.body import KEYPOINT_COUNT
 from prtt.model.encoder import Maps
 from prtt.model.pairs import Scene
-from prtt.model.pose import PoseEstimator, crop_people, windows
-from prtt.nn.boxes import sides
+from prtt.model.pose import PoseEstimator, crop_people
+from prtt.nn.boxes import sides, take
 from prtt.pretrained.pose import external_pose
-from prtt.runtime.devices import to_device
+from prtt.runtime.backbones import Backbones
 from prtt.runtime.processes import ProcessGroup
 from prtt.training.data.examples import Example
-from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.engine.job import Job, with_progress
-from prtt.training.paper import pose as pose_stage
+from prtt.training.paper.pose import pose_losses
 from prtt.training.paper.targets import People
+from prtt.training.pose_loss import in_window_shares
 
 Teacher = Callable[[Path, Tensor, Tensor], Tensor]
 """Keypoints [1, P, 17, 3] from a photo, its people's boxes [1, P, 4] and its size [1, 2]."""
@@ -29,15 +29,17 @@ _POSED = 4  # people of a photo in the pose loss
 _WEIGHT = 0.1  # the gradient is clipped as a whole, and this loss must not crowd out Eq. 12
 
 
-def teacher_of(pose_model: str | None, estimator: PoseEstimator, cache: FeatureCache) -> Teacher:
+def teacher_of(pose_model: str | None, estimator: PoseEstimator, detr: Backbones) -> Teacher:
     """The named model, or else `estimator` on the frozen features that it was trained on."""
-    device = cache.frozen.device
+    device = detr.device
 
     @torch.no_grad()
     def teach(photo: Path, boxes: Tensor, size: Tensor) -> Tensor:
-        if pose_model is None:
-            return estimator.to(device)(*to_device((cache.read(photo)[0], boxes, size), device)).cpu()
-        return external_pose(pose_model, device)(cache.frozen.read(photo)[0][None], boxes, size)
+        pixels = detr.read(photo)[0][None]
+        if pose_model is not None:
+            return external_pose(pose_model, device)(pixels, boxes, size)
+        maps = Maps(*(level.float() for level in detr.detr(pixels)[:4]))
+        return estimator.to(device)(maps, boxes.to(device), size.to(device)).cpu()
 
     return teach
 
@@ -60,6 +62,18 @@ def complete_keypoints(examples: Sequence[Example], teacher: Teacher, job: Job, 
         example.keypoints[rows] = keypoints.numpy()
 
 
+def estimated_keypoints(
+    pose: Callable[[Tensor, Tensor], Tensor], extent: Tensor, person_boxes: Tensor, person_index: Tensor
+) -> Tensor:
+    """[B, Q, 17, 3], estimated once for each row of `person_boxes` [B, P, 4] that `person_index` [B, Q] names.
+
+    No query is too weak for a pose: any may be matched, and Eq. 11 would then train on ten regions at one point.
+    """
+    named = torch.zeros_like(person_boxes[..., 0]).scatter(1, person_index, 1)
+    rows = named.topk(int(named.sum(1).max()), 1).indices
+    return take(pose(take(person_boxes, rows), extent), (person_index[..., None] == rows[:, None]).int().argmax(-1))
+
+
 def pose_loss(estimator: PoseEstimator, scene: Scene, people: People) -> Tensor:
     """The estimator's own loss on labelled boxes. It reads the backbone's maps, but sends no gradient into them."""
     assert scene.maps is not None
@@ -70,10 +84,8 @@ def pose_loss(estimator: PoseEstimator, scene: Scene, people: People) -> Tensor:
         return scene.extent.new_zeros(())
     boxes, maps = people.boxes[chosen], Maps(*(level.detach() for level in scene.maps))
     crops = [level[posed] for level in crop_people(maps, boxes, scene.extent)]
-    window, shares = windows(boxes)[:, :, None], sides(boxes) / scene.extent.prod(-1).sqrt()[:, None, None]
-    points = (people.keypoints[chosen][..., :2] - window[..., :2]) / sides(window)
-    rest = (field.flatten(0, 1)[posed] for field in (boxes, shares, torch.cat([points, sure[chosen][..., None]], -1)))
-    ones = [torch.ones_like(crop[..., :1, :1]) for crop in crops]  # these crops are not packed into bytes
+    shares = sides(boxes) / scene.extent.prod(-1).sqrt()[:, None, None]
+    keypoints = in_window_shares(torch.cat([people.keypoints[chosen][..., :2], sure[chosen][..., None]], -1), boxes)
+    rest = (field.flatten(0, 1)[posed] for field in (keypoints, sides(boxes), shares))
     with torch.autocast(boxes.device.type, enabled=False):
-        losses = pose_stage.PoseObjective(estimator)(pose_stage.People(crops, [0 * x for x in ones], ones, *rest))
-    return _WEIGHT * torch.stack(list(losses.values())).sum()
+        return _WEIGHT * torch.stack(list(pose_losses(estimator, crops, *rest).values())).sum()

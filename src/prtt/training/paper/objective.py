@@ -6,7 +6,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor, nn
 
-from prtt.inference.proposals import pair_keypoints
+from prtt.core.body import KEYPOINT_COUNT
 from prtt.model.detr import corners
 from prtt.model.learned_queries import Instances, LearnedQueries
 from prtt.model.network import Prtt
@@ -14,7 +14,7 @@ from prtt.model.pairs import Pairs, Scene
 from prtt.model.part_states import PartStates
 from prtt.nn.boxes import take
 from prtt.pretrained.pose import external_pose
-from prtt.training.paper.keypoints import pose_loss
+from prtt.training.paper.keypoints import estimated_keypoints, pose_loss
 from prtt.training.paper.losses import matched_targets, set_losses
 from prtt.training.paper.matcher import UNMATCHED, Weights, match
 from prtt.training.paper.micro_batches import MicroBatch
@@ -93,9 +93,11 @@ class SetObjective(nn.Module):
     def _keypoints(self, piece: MicroBatch, scene: Scene, pairs: Pairs, people: Tensor) -> Tensor:
         if self.keypoints == "labelled":
             return piece.people.keypoints_in(pairs.person_boxes)
+        if self.network.part_states is None:
+            return people.new_zeros(*pairs.valid.shape, KEYPOINT_COUNT, 3)
         name = self.network.config.pose_model
         if name is None:
             pose = partial(self.network.pose, scene.maps)
         else:
             pose = partial(external_pose(name, people.device), piece.inputs)
-        return pair_keypoints(self.network, pose, scene, pairs, people.nan_to_num(), trim=True)
+        return estimated_keypoints(pose, scene.extent, people.nan_to_num(), pairs.person_index)

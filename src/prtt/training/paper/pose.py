@@ -1,28 +1,38 @@
-"""Training and measuring the pose estimator, on cached crops of DETR's maps."""
+"""The `detr-pose` recipe: the pose estimator that reads DETR's maps, trained on cached crops of them."""
 
-import math
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from prtt.core.annotations import Photo
-from prtt.core.body import KEYPOINT_COUNT
-from prtt.model.pose import COLUMNS, ROWS, Heatmaps, PoseEstimator, crop_people, peaks, windows
+from prtt.core.errors import PrttError
+from prtt.model.config import FrozenConfig
+from prtt.model.detr import Detr
+from prtt.model.pose import Heatmaps, PoseEstimator, crop_people, peaks
+from prtt.model.settings import Settings
 from prtt.nn.boxes import areas, sides
-from prtt.nn.roi import steps
+from prtt.runtime.backbones import Backbones
+from prtt.runtime.int8_ranges import calibrate_detr, calibration_photos
+from prtt.training.data.datasets import photo_path, read_photos
 from prtt.training.data.feature_cache import FeatureCache
-from prtt.training.engine.job import with_progress
+from prtt.training.engine.job import Job, with_progress
 from prtt.training.engine.loop import fit
 from prtt.training.engine.schedule import Schedule
+from prtt.training.engine.updates import training_device
+from prtt.training.paper.pose_weights import PoseWeights
+from prtt.training.pose_loss import heatmap_losses, in_window_shares, pck, warped
 
-_HARD_KEYPOINTS = 8
+log = logging.getLogger(__name__)
+
+_HELD_OUT = 20  # one photo in so many
 
 
-class People(NamedTuple):
+class PersonCrops(NamedTuple):
     """People with labelled keypoints. Crops are bytes, which takes 0.6 MB a person."""
 
     crops: list[Tensor]  # by level: [N, C, h, w]
@@ -32,14 +42,16 @@ class People(NamedTuple):
     shares: Tensor  # see `PoseEstimator.heatmaps`
     keypoints: Tensor  # [N, 17, 3]: x and y as shares of the window, and 1 where labelled
 
-    def rows(self, index: Tensor) -> "People":
-        return People._make([x[index] for x in field] if isinstance(field, list) else field[index] for field in self)
+    def rows(self, index: Tensor) -> "PersonCrops":
+        return PersonCrops._make(
+            [x[index] for x in field] if isinstance(field, list) else field[index] for field in self
+        )
 
     def levels(self) -> list[Tensor]:
         return [torch.addcmul(low, crop.float(), step) for crop, low, step in zip(*self[:3], strict=True)]
 
 
-def gather_people(photos: Sequence[tuple[Photo, Path]], cache: FeatureCache, min_side: float = 40) -> People:
+def gather_people(photos: Sequence[tuple[Photo, Path]], cache: FeatureCache, min_side: float = 40) -> PersonCrops:
     """Everyone with a labelled keypoint whose box has at least the area of a square of `min_side`."""
     found = []
     for photo, path in with_progress(photos, "Cropping people"):
@@ -55,8 +67,7 @@ def gather_people(photos: Sequence[tuple[Photo, Path]], cache: FeatureCache, min
         labelled = torch.tensor([person.keypoints for person in chosen], dtype=torch.float32).reshape(
             len(chosen), -1, 3
         )
-        window = windows(boxes)[:, None]
-        keypoints = torch.cat([(labelled[..., :2] - window[..., :2]) / sides(window), labelled[..., 2:] > 0], -1)
+        keypoints = in_window_shares(torch.cat([labelled[..., :2], labelled[..., 2:] > 0], -1), boxes)
         levels = crop_people(cache.read(path)[0], boxes[None], extent)
         lows = [level.amin((2, 3), keepdim=True) for level in levels]
         sizes = [
@@ -64,9 +75,11 @@ def gather_people(photos: Sequence[tuple[Photo, Path]], cache: FeatureCache, min
         ]
         crops = [((x - low) / size).round().to(torch.uint8) for x, low, size in zip(levels, lows, sizes, strict=True)]
         crops = [crop.contiguous(memory_format=torch.channels_last) for crop in crops]  # a tenth faster to train
-        found.append(People(crops, lows, sizes, boxes, sides(boxes) / extent.prod().sqrt(), keypoints))
+        found.append(PersonCrops(crops, lows, sizes, boxes, sides(boxes) / extent.prod().sqrt(), keypoints))
+    if not found:
+        raise PrttError(f"no person of {min_side:g} pixels a side has keypoints in {len(photos)} photos: label more")
     columns = zip(*found, strict=True)
-    return People._make(
+    return PersonCrops._make(
         list(map(torch.cat, zip(*c, strict=True))) if isinstance(c[0], list) else torch.cat(c) for c in columns
     )
 
@@ -76,76 +89,69 @@ class PoseObjective(nn.Module):
         super().__init__()
         self.estimator = estimator
 
-    def forward(self, people: People) -> dict[str, Tensor]:
-        # Dropping whole channels is the one way to vary the look of a person whose features are frozen.
-        keep = [(torch.rand_like(step) > 0.1) / 0.9 for step in people.steps]
-        lows, sizes = ([x * k for x, k in zip(field, keep, strict=True)] for field in (people.lows, people.steps))
-        levels = self.estimator.narrow(people._replace(lows=lows, steps=sizes).levels())
-        levels, keypoints = _warped(levels, people.keypoints, sides(people.boxes))
-        heatmaps, labelled = self.estimator.heatmaps(levels, people.shares), keypoints[..., 2]
-        pyramid, refined = (_divergence(logits, keypoints) * labelled for logits in heatmaps[:2])
-        count = labelled.sum().clamp_min(1)
-        # CPN's online hard keypoint mining: the refining stage counts each person's hardest keypoints twice.
-        hard = refined.topk(_HARD_KEYPOINTS, 1).values
-        return {
-            "pyramid": 0.5 * pyramid.sum() / count,
-            "refined": (refined.sum() + 0.5 * hard.sum()) / count,
-            "visible": 0.5 * F.binary_cross_entropy_with_logits(heatmaps.visible, labelled),
-        }
+    def forward(self, people: PersonCrops) -> dict[str, Tensor]:
+        return pose_losses(self.estimator, people.levels(), people.keypoints, sides(people.boxes), people.shares)
 
 
-def _warped(levels: list[Tensor], keypoints: Tensor, size: Tensor) -> tuple[list[Tensor], Tensor]:
-    """Turned, zoomed and shifted at random, as a detector's loose boxes and people's leaning would."""
-    angle = 0.2 * torch.randn_like(size[:, 0])
-    turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).reshape(-1, 2, 2)
-    stretch = size / size.prod(1, keepdim=True).sqrt()
-    linear = turn * stretch[:, None].sqrt() / stretch[..., None].sqrt() * (0.08 * torch.randn_like(size)).exp()[:, None]
-    shift = 0.06 * torch.randn_like(size)
-    theta = torch.cat([linear, shift[..., None]], 2)
-    warped = [F.grid_sample(x, F.affine_grid(theta, list(x.shape), False), align_corners=False) for x in levels]
-    moved = (2 * keypoints[..., :2] - 1 - shift[:, None]) @ linear.inverse().mT
-    inside = (moved.abs() < 1).all(-1, keepdim=True)
-    return warped, torch.cat([(moved + 1) / 2, keypoints[..., 2:] * inside], -1)
+def pose_losses(
+    estimator: PoseEstimator, crops: list[Tensor], keypoints: Tensor, sizes: Tensor, shares: Tensor
+) -> dict[str, Tensor]:
+    """The losses on augmented `crops` from `crop_people`."""
+    # Dropping whole channels is the one way to vary the look of a person whose features are frozen.
+    levels = estimator.narrow([nn.functional.dropout2d(crop, 0.1) for crop in crops])
+    levels, keypoints = warped(levels, keypoints, sizes)
+    return heatmap_losses(estimator.heatmaps(levels, shares), keypoints)
 
 
-def _divergence(logits: Tensor, keypoints: Tensor) -> Tensor:
-    """How far [N, 17] each heatmap is from a Gaussian on its keypoint."""
-    rows, columns = logits.shape[-2:]
-    x = (steps(columns, logits) - keypoints[..., :1]) * COLUMNS
-    y = (steps(rows, logits) - keypoints[..., 1:2]) * ROWS
-    target = (-(y[..., None] ** 2 + x[..., None, :] ** 2) / 2).flatten(2).softmax(-1)
-    return F.kl_div(logits.flatten(2).log_softmax(-1), target, reduction="none").sum(-1)
-
-
-def train_pose(estimator: PoseEstimator, people: People, schedule: Schedule, folder: Path) -> None:
+def train_pose(estimator: PoseEstimator, people: PersonCrops, schedule: Schedule, folder: Path) -> None:
     count = len(people.boxes)
 
-    def batch_at(step: int) -> People:
+    def batch_at(step: int) -> PersonCrops:
         return people.rows(torch.from_numpy(schedule.shuffled(count, step)))
 
     fit(PoseObjective(estimator), batch_at, schedule.steps(schedule.batches(count)), schedule, folder)
 
 
 @torch.no_grad()
-def estimate(estimator: PoseEstimator, people: People) -> Tensor:
+def estimate(estimator: PoseEstimator, people: PersonCrops) -> Tensor:
     """Keypoints [N, 17, 3] in the frame of `people.keypoints`."""
     device = estimator.positions.device
 
-    def heatmaps(batch: People) -> Heatmaps:
+    def heatmaps(batch: PersonCrops) -> Heatmaps:
         return estimator.heatmaps(estimator.narrow([x.to(device) for x in batch.levels()]), batch.shares.to(device))
 
     return torch.cat([peaks(heatmaps(people.rows(index))).cpu() for index in torch.arange(len(people.boxes)).split(32)])
 
 
-def in_box_shares(keypoints: Tensor) -> Tensor:
-    """Keypoints [..., 3] as shares of the person's box instead of its window."""
-    window = windows(torch.tensor([0.0, 0.0, 1.0, 1.0]))
-    return torch.cat([window[:2] + keypoints[..., :2] * sides(window), keypoints[..., 2:]], -1)
+class PoseRecipe(Settings):
+    """It made the weights in the package."""
 
+    unseen_photos: Path = Path("pose/train.json")
+    """Relative to `--data`: photos that DETR never saw, with keypoints. Every 20th is held out."""
+    seen_photos: Path = Path("vcoco/train.json")
+    """More of them, which DETR may have trained on."""
+    frozen: FrozenConfig = FrozenConfig(image_side=700)
+    final_side: int = Field(900, ge=128, le=2000)
+    """The `image_side` at which the finished estimator labels people for the paper's recipes."""
+    schedule: Schedule = Schedule(epochs=14, learning_rate=3e-3, batch_size=24, weight_decay=0.1, clip=5)
 
-def pck(estimated: Tensor, people: People, joints: Sequence[int] = range(KEYPOINT_COUNT)) -> float:
-    """The percentage of labelled keypoints placed within 0.1 x sqrt(box area), which is the size of a part."""
-    error = (estimated[..., :2] - people.keypoints[..., :2]) * sides(windows(people.boxes))[:, None]
-    close = error.norm(dim=-1) <= 0.1 * areas(people.boxes).sqrt()[:, None]
-    labelled = people.keypoints[:, list(joints), 2] > 0
-    return 100 * close[:, list(joints)][labelled].float().mean().item() if labelled.any() else math.nan
+    def run(self, job: Job) -> PoseWeights:
+        if not job.data.is_dir():
+            raise PrttError(f"{job.data} is not a folder: this recipe needs one that holds {self.unseen_photos}")
+        datasets = (read_photos(job, job.data / path) for path in (self.unseen_photos, self.seen_photos))
+        unseen, seen = ([(photo, photo_path(dataset, photo)) for photo in dataset.photos] for dataset in datasets)
+
+        def calibrate() -> dict[str, Tensor]:
+            photos = calibration_photos([path for _, path in unseen], job.max_steps)
+            return calibrate_detr(Detr.from_pretrained(self.frozen.detr, self.frozen.backbone), photos)
+
+        ranges = job.kept("ranges", calibrate)
+        cache = FeatureCache(job.work / "features", Backbones(self.frozen, ranges, training_device()))
+        held_out = gather_people(unseen[::_HELD_OUT], cache)
+        people = gather_people([x for number, x in enumerate(unseen) if number % _HELD_OUT] + seen, cache)
+        torch.manual_seed(self.schedule.seed)
+        estimator = PoseEstimator()
+        train_pose(estimator, people, job.limited(self.schedule), job.work / "pose")
+        accuracy = pck(estimate(estimator, held_out), held_out.keypoints, sides(held_out.boxes))
+        log.info("PCK on held-out people: %.1f", accuracy)
+        return PoseWeights(estimator, self.frozen.model_copy(update={"image_side": self.final_side}), ranges)

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
-from torch import Tensor
 
 from prtt.core.annotations import Dataset
 from prtt.core.classes import HICO_VERBS
@@ -19,7 +18,7 @@ from prtt.evaluation.scores import scorable_protocol
 from prtt.inference.detector import Detector
 from prtt.inference.shared_predictions import shared_predictions
 from prtt.model.config import LearnedQueriesConfig, ModelConfig
-from prtt.model.folder import SHIPPED, Model
+from prtt.model.folder import Model
 from prtt.model.network import Prtt
 from prtt.model.settings import Settings
 from prtt.runtime.backbones import Backbones
@@ -27,7 +26,6 @@ from prtt.runtime.int8_ranges import calibrate_detr, calibration_photos
 from prtt.runtime.processes import ProcessGroup
 from prtt.training.data.datasets import read_labels, read_other_photos, train_and_val, training_photos
 from prtt.training.data.examples import Example, to_examples
-from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.engine.job import Job
 from prtt.training.engine.loop import Validation, fit
 from prtt.training.engine.schedule import Schedule
@@ -46,6 +44,7 @@ from prtt.training.paper.keypoints import complete_keypoints, teacher_of
 from prtt.training.paper.matcher import Weights
 from prtt.training.paper.micro_batches import Loader, Source, photos_that_fit
 from prtt.training.paper.objective import Keypoints, SetObjective
+from prtt.training.paper.pose_weights import PoseWeights
 from prtt.training.paper.start import choose_trained, new_network
 
 log = logging.getLogger(__name__)
@@ -81,7 +80,7 @@ class PaperRecipe(Settings):
     keypoints: Keypoints = "estimated"
     """In training: from the pose estimator, as at test time, or from the labelled person that a box overlaps."""
     base: Path | None = None
-    """The model folder whose pose estimator to start from; by default the shipped model."""
+    """A folder with the pose estimator to start from, as the `detr-pose` recipe writes; by default the package's."""
     from_detr: bool = True
     frozen_backbone: bool = False
     """Keep DETR's ResNet and encoder. Their outputs are then computed once, and keypoints are labelled."""
@@ -107,9 +106,7 @@ class PaperRecipe(Settings):
         return self
 
     def run(self, job: Job) -> Model:
-        base = Model.load(self.base or SHIPPED)
-        if not base.network.config.geometry:  # its estimator has moved away from frozen DETR's features
-            raise PrttError(f"{self.base} has learned queries: base must be a model like the shipped one")
+        base = PoseWeights.load(self.base)
         job.depends_on(base.digest)
         train, val = self._datasets(job)
         examples = to_examples(train, self.model.verbs, self.model.objects)
@@ -119,13 +116,12 @@ class PaperRecipe(Settings):
 
         torch.manual_seed(self.schedule.seed)
         config = self._config(job, named=joint or bool(pretraining))
-        network = new_network(config, base.network, self.from_detr, examples if self.verb_prior else ())
-        own_cache, base_cache = (self._cache(job, base, of) for of in (config, base.network.config))
+        network = new_network(config, base.estimator, self.from_detr, examples if self.verb_prior else ())
         source: Source = self.augmentation
         if self.frozen_backbone:
-            source = FrozenMaps(own_cache, self.augmentation, self.frozen_views)
+            source = self._frozen_maps(job, base)
             source.prepare([*examples, *pretraining])
-        teacher = teacher_of(config.pose_model, base.network.pose, base_cache)
+        teacher = teacher_of(config.pose_model, base.estimator, Backbones(base.frozen, base.ranges, training_device()))
         if pretraining:
             complete_keypoints(pretraining, teacher, job, "hake_keypoints")
             self._pretrain(job, network, pretraining, source)
@@ -149,7 +145,7 @@ class PaperRecipe(Settings):
             self._rate_of,
         )
         assert network.detr is not None
-        if self.frozen_backbone and (ranges := _shared_ranges(base, config)):
+        if self.frozen_backbone and (ranges := base.ranges_for(config.frozen)):
             return Model(network, ranges)  # those that the features were computed with
         if not ProcessGroup.launched().leads:
             return Model(network)
@@ -208,13 +204,12 @@ class PaperRecipe(Settings):
             changes["pair_stage"] = model.pair_stage.model_copy(update={"test_size": None})
         return model.model_copy(update=changes)
 
-    def _cache(self, job: Job, base: Model, config: ModelConfig) -> FeatureCache:
-        frozen = config.frozen
-        same = frozen.detr == base.network.config.frozen.detr
-        if self.frozen_backbone and not same and config.parts is not None and config.pose_model is None:
+    def _frozen_maps(self, job: Job, base: PoseWeights) -> FrozenMaps:
+        frozen = self.model.frozen
+        if frozen.detr != base.frozen.detr and self.model.parts is not None and self.model.pose_model is None:
             raise PrttError(f"the pose estimator cannot read a frozen {frozen.detr}: give --set model.pose_model=NAME")
-        networks = Backbones(frozen, _shared_ranges(base, config), training_device())
-        return FeatureCache(self.features or job.work / "features", networks, store=self.frozen_backbone)
+        detr = Backbones(frozen, base.ranges_for(frozen), training_device())
+        return FrozenMaps(self.features or job.work / "features", detr, self.augmentation, self.frozen_views)
 
     def _loader(self, examples: Sequence[Example], schedule: Schedule, source: Source) -> Loader:
         stage = self.model.pair_stage
@@ -242,12 +237,6 @@ def score_of(model: Model, dataset: Dataset, protocol: str | None) -> float:
     group = ProcessGroup.launched()
     results = shared_predictions(Detector(model, device=group.device(), int8=False), dataset, group)
     return group.gather(evaluate(dataset, results, protocol).headline if group.leads else 0.0)[0]
-
-
-def _shared_ranges(base: Model, config: ModelConfig) -> dict[str, Tensor]:
-    """The base's INT8 ranges for frozen DETR, if that is the DETR of `config`."""
-    same = base.network.config.frozen.detr == config.frozen.detr
-    return {name: value for name, value in base.ranges.items() if same and name.startswith("detr.")}
 
 
 def _check_classes(dataset: Dataset, config: ModelConfig) -> None:

@@ -9,6 +9,7 @@ from torchvision.models.resnet import Bottleneck
 from prtt.model.config import ModelConfig
 from prtt.model.network import Prtt
 from prtt.model.paper import start_from_detr
+from prtt.model.pose import PoseEstimator
 from prtt.model.semantics import table_phrases
 from prtt.pretrained.language import bert_vectors
 from prtt.training.data.examples import Example, start_from_priors
@@ -17,8 +18,8 @@ _RARE = 0.01  # each verb's chance at the start, as focal losses need
 
 
 @torch.no_grad()
-def new_network(config: ModelConfig, base: Prtt, from_detr: bool, prior_from: Sequence[Example]) -> Prtt:
-    """`base` gives the pose estimator, and BERT's vectors if it has the same. `prior_from` may be empty."""
+def new_network(config: ModelConfig, pose: PoseEstimator, from_detr: bool, prior_from: Sequence[Example]) -> Prtt:
+    """`pose` is copied. `prior_from` may be empty."""
     network = Prtt(config)
     if from_detr:
         start_from_detr(network)
@@ -26,13 +27,9 @@ def new_network(config: ModelConfig, base: Prtt, from_detr: bool, prior_from: Se
         for block in network.modules():
             if isinstance(block, Bottleneck):
                 block.bn3.weight.fill_(0.2)  # frozen norms normalise nothing, and 33 blocks would overflow
-    network.pose.load_state_dict(base.pose.state_dict())
+    network.pose.load_state_dict(pose.state_dict())
     if network.part_states is not None and network.part_states.semantics is not None:
-        known = base.part_states and base.part_states.semantics
-        if known and (base.config.objects, base.config.frozen.bert) == (config.objects, config.frozen.bert):
-            network.part_states.semantics.set_words(known.words)
-        else:
-            network.part_states.semantics.set_words(bert_vectors(config.frozen.bert, table_phrases(config.objects)))
+        network.part_states.semantics.set_words(bert_vectors(config.frozen.bert, table_phrases(config.objects)))
     network.verb_head.bias.fill_(0 if prior_from else math.log(_RARE / (1 - _RARE)))
     if prior_from:
         start_from_priors(network, prior_from)

@@ -27,7 +27,8 @@ from prtt.training.engine.job import Job
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
 from prtt.training.losses import LabelSet, PairObjective
-from prtt.training.paper.pose import estimate, gather_people, in_box_shares
+from prtt.training.paper.pose import estimate, gather_people
+from prtt.training.pose_loss import in_box_shares
 from prtt.training.pretrain.part_labels import derive_states
 from prtt.training.pretrain.recipe import DataFiles, split_held_out
 from prtt.training.validation import judge, to_results

@@ -23,6 +23,7 @@ from prtt.model.network import Prtt
 from prtt.model.scoring import AppearanceConfig, CaptionGains, ScoringConfig
 from prtt.model.semantics import table_phrases
 from prtt.model.settings import Settings
+from prtt.nn.boxes import sides
 from prtt.pretrained.language import CaptionEncoder, bert_vectors
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.int8_ranges import calibrate, calibration_photos
@@ -37,7 +38,8 @@ from prtt.training.engine.job import Job, with_progress
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
 from prtt.training.losses import PairObjective
-from prtt.training.paper.pose import estimate, gather_people, in_box_shares, pck, train_pose
+from prtt.training.paper.pose import estimate, gather_people, train_pose
+from prtt.training.pose_loss import in_box_shares, pck
 from prtt.training.pretrain import public_labels
 from prtt.training.pretrain.model_labels import model_labelled
 from prtt.training.pretrain.part_labels import borrow_keypoints, derive_states
@@ -148,7 +150,7 @@ class DefaultRecipe(Settings):
         train_pose(network.pose, gather_people(training + second, cache), job.limited(self.pose), job.work / "pose")
         people = gather_people(held_out, cache)
         estimated = estimate(network.pose, people)
-        log.info("PCK on held-out people: %.1f", pck(estimated, people))
+        log.info("PCK on held-out people: %.1f", pck(estimated, people.keypoints, sides(people.boxes)))
         weights = {f"weights.{name}": value for name, value in network.pose.state_dict().items()}
         return weights | {"estimated": in_box_shares(estimated), "labelled": in_box_shares(people.keypoints)}
 
