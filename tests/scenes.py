@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from prtt import Detections, PrttError
-from prtt.core.interactions import Instance, Interaction, PartState, Result
+from prtt.core.interactions import Instance, Interaction, PartState
 from prtt.media.images import read_image
+from prtt.result import Result
 
 
 def scene(x=20, holding=True, size=(192, 96)):

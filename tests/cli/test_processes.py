@@ -50,6 +50,12 @@ def test_scoring_counts_each_photo_once(photos):
 
 
 def test_bulk_prediction_writes_one_file_in_order(photos):
-    run("predict", photos / "images", "--jsonl", photos / "out" / "found.jsonl")
+    tables = "--csv", photos / "found.csv", "--summary", photos / "summary.csv"
+    run("predict", photos / "images", "--jsonl", photos / "out" / "found.jsonl", *tables)
     assert images_in(photos / "out" / "found.jsonl") == [str(photos / "images" / f"{n}.png") for n in range(5)]
     assert [path.name for path in (photos / "out").iterdir()] == ["found.jsonl"]
+    assert [line.split(",")[2] for line in (photos / "found.csv").read_text().splitlines()] == [
+        "phrase",
+        *["holds cup"] * 4,
+    ]
+    assert (photos / "summary.csv").read_text().split()[1:] == ["hold,cup,4,4"]

@@ -4,7 +4,7 @@ from prtt import PrttError
 from prtt.video import Camera, Clip, VideoAnalysis, find_events
 from tests.scenes import SceneDetector, box_of, scene, write_clip
 
-pytest.importorskip("trackers")
+pytest.importorskip("av")
 
 
 @pytest.fixture(scope="module")

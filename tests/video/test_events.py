@@ -4,10 +4,10 @@ import json
 import pytest
 
 from prtt import PrttError
-from prtt.core.interactions import Interaction, Result
+from prtt.core.interactions import Interaction
 from prtt.drawing.style import INK, person_colour
+from prtt.result import Result
 from prtt.video import Event, draw_timeline, find_events, write_events
-from prtt.video.smoothing import smooth
 
 
 def frames(scores):
@@ -15,22 +15,6 @@ def frames(scores):
     for step, score in enumerate(scores):
         found = [] if score is None else [Interaction((0, 0, 9, 9), None, None, "run", score, person_id=1)]
         yield Result("a.mp4", 9, 9, found, step, step / 2)
-
-
-def smoothed(scores, radius=1.0, threshold=0.0):
-    results = smooth(frames(scores), radius, threshold)
-    return [result.interactions[0].score if result.interactions else None for result in results]
-
-
-def test_smoothing_weighs_neighbours_by_their_distance_in_time():
-    # Weights are 1/2, 1, 1/2, less those past either end.
-    assert smoothed([0.9, 0.3, 0.9, 0.9]) == pytest.approx([0.7, 0.6, 0.75, 0.9])
-    assert smoothed([0.9, None, 0.3], radius=0) == [0.9, None, 0.3]
-
-
-def test_smoothing_fills_a_gap_drops_a_blip_and_invents_no_start():
-    assert smoothed([None, 0.8, 0.8, None, 0.8], threshold=0.1) == pytest.approx([None, 0.6, 0.6, 0.4, 0.8 / 1.5])
-    assert smoothed([None, 0.6, None], threshold=0.35) == [None] * 3
 
 
 def test_a_short_pause_stays_inside_an_event_and_a_long_one_ends_it():

@@ -21,7 +21,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA wal_autocheckpoint = 100;
 BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS finished (key TEXT PRIMARY KEY, drawings TEXT, events TEXT);
+CREATE TABLE IF NOT EXISTS finished (key TEXT PRIMARY KEY, drawings TEXT, outcome TEXT);
 CREATE TABLE IF NOT EXISTS lines (key TEXT, line TEXT);
 CREATE INDEX IF NOT EXISTS lines_by_key ON lines (key);
 COMMIT;
@@ -34,30 +34,31 @@ class Journal:
     def __init__(self, database: sqlite3.Connection | None, settings: object) -> None:
         self._database, self._settings = database, json.dumps(settings, default=str)
 
-    def key(self, name: str) -> str | None:
-        """To be taken before the file is read."""
+    def key(self, name: str, given: object = None) -> str | None:
+        """To be taken before the file is read. `given` is whatever else this one file's result depends on."""
         if self._database is None or (state := _state(Path(name))) is None:
             return None
-        return hashlib.sha256(json.dumps([self._settings, name, state]).encode()).hexdigest()
+        return hashlib.sha256(json.dumps([self._settings, name, state, given]).encode()).hexdigest()
 
     def has(self, key: str | None, drawings: Sequence[Path]) -> bool:
         return any(self._run("SELECT 1 FROM finished WHERE key = ? AND drawings = ?", key, _states(drawings)))
 
-    def lines(self, key: str | None) -> Iterator[str]:
-        return (line for (line,) in self._run("SELECT line FROM lines WHERE key = ? ORDER BY rowid", key))
+    def lines(self, key: str | None) -> Iterator[list[str]]:
+        """For each result, its text in each output."""
+        return (json.loads(line) for (line,) in self._run("SELECT line FROM lines WHERE key = ? ORDER BY rowid", key))
 
-    def events(self, key: str | None) -> list[dict[str, Any]]:
-        return json.loads(next(self._run("SELECT events FROM finished WHERE key = ?", key))[0])
+    def outcome(self, key: str | None) -> Any:
+        return json.loads(next(self._run("SELECT * FROM finished WHERE key = ?", key))[-1])
 
     def begin(self, key: str | None) -> None:
         self._run("DELETE FROM finished WHERE key = ?", key)
         self._run("DELETE FROM lines WHERE key = ?", key)
 
-    def add(self, key: str | None, line: str) -> None:
-        self._run("INSERT INTO lines VALUES (?, ?)", key, line)
+    def add(self, key: str | None, texts: Sequence[str]) -> None:
+        self._run("INSERT INTO lines VALUES (?, ?)", key, json.dumps(texts))
 
-    def finish(self, key: str | None, drawings: Sequence[Path], events: Sequence[dict[str, Any]] = ()) -> None:
-        self._run("INSERT INTO finished VALUES (?, ?, ?)", key, _states(drawings), json.dumps(events))
+    def finish(self, key: str | None, drawings: Sequence[Path], outcome: object) -> None:
+        self._run("INSERT INTO finished VALUES (?, ?, ?)", key, _states(drawings), json.dumps(outcome))
         if self._database is not None:
             self._database.commit()
 

@@ -12,11 +12,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from prtt.batch.jsonl import write_stdout
-from prtt.core.instances import group_by_pair
-from prtt.core.interactions import Instance, Result
+from prtt.batch.lines import write_stdout
+from prtt.core.folding import folded
+from prtt.core.instances import statements
 from prtt.core.text import printable
 from prtt.drawing.captions import part_captions
+from prtt.result import Result
 
 if TYPE_CHECKING:
     from prtt.video import Event
@@ -72,14 +73,14 @@ class Report:
     def result(self, result: Result) -> None:
         if not self._tables:
             return
-        rows = []
-        people: dict[Instance, int] = {}
-        for pair, group in group_by_pair(result.interactions).items():
-            number = pair.person.id or people.setdefault(pair.person, len(people) + 1)
-            for each in group:
-                rows.append((number, each.phrase, f"{each.score:.2f}", "; ".join(part_captions(each.parts))))
-        title = result.image if result.time is None else f"{result.image} at {result.time:.1f} s"
-        self._table(title, ("person", "interaction", "score", "body parts"), sorted(rows, key=lambda row: row[0]))
+        said = sorted(statements(folded(result.interactions), result.instances), key=lambda row: row.person)
+        rows = [(n, phrase, f"{each.score:.2f}", "; ".join(part_captions(each.parts))) for n, phrase, each in said]
+        self._table(result.image, ("person", "interaction", "score", "body parts"), rows)
+
+    def changes(self, started: Iterable[Event], ended: Iterable[Event]) -> None:
+        moments = [*((event.end, "ends  ", event) for event in ended), *((x.start, "starts", x) for x in started)]
+        for time, change, event in moments if self._tables else ():
+            self._print([f"{time:9.1f} s  {change}  Person {event.person_id} {printable(event.phrase)}"])
 
     def events(self, name: str, events: Iterable[Event]) -> None:
         if self._tables:
@@ -95,7 +96,9 @@ class Report:
         with self._out.capture() as capture:
             self._out.print(Text(printable(title), "bold"), soft_wrap=True)
             self._out.print(table if rows else Text("  no interactions found"))
-        text = "\n".join([""] * self._printed + [line.rstrip() for line in capture.get().splitlines()])
+        self._print([""] * self._printed + [line.rstrip() for line in capture.get().splitlines()])
+
+    def _print(self, lines: Sequence[str]) -> None:
         encoding = self._out.encoding
-        write_stdout(text.encode(encoding, "backslashreplace").decode(encoding))
+        write_stdout("".join(f"{line}\n" for line in lines).encode(encoding, "backslashreplace").decode(encoding))
         self._printed = True

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Literal
 
 from prtt.core.errors import PrttError
-from prtt.media.clips import VIDEO_SUFFIXES
+from prtt.media.cameras import Camera
+from prtt.media.clips import VIDEO_SUFFIXES, Clip
 from prtt.media.images import IMAGE_SUFFIXES, image_size
 
-Kind = Literal["photo", "clip", "camera"]
+Kind = Literal["photo", "clip", "camera", "stream"]
 
 CAMERA_PREFIX = "camera:"
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
@@ -31,6 +32,9 @@ class Source:
     def drawings(self, folder: Path) -> list[Path]:
         """The annotated photo; or the annotated video and its timeline."""
         return [folder / f"{self.stem}{_MARK}{suffix}" for suffix in _DRAWINGS[self.kind]]
+
+    def open(self) -> Clip | Camera:
+        return Camera(self.name.removeprefix(CAMERA_PREFIX)) if self.kind == "camera" else Clip(self.name)
 
 
 def find_sources(arguments: Sequence[str], problem: Callable[[str], None]) -> list[Source]:

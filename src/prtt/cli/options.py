@@ -17,6 +17,12 @@ VocabularyName = Annotated[
 TypedVerbs = Annotated[
     list[str] | None, Option(metavar="A,B", help='Look for your own verbs or phrases, such as "wash,repair".')
 ]
+TypedObjects = Annotated[
+    list[str] | None, Option(metavar="A,B", help='Look for your own objects, such as "helmet,safety vest".')
+]
+DetectorName = Annotated[
+    str | None, Option(metavar="NAME", help="Find boxes with this transformers detector: a hub name or a folder.")
+]
 OnlyVerbs = Annotated[list[str] | None, Option(metavar="A,B", help="Report only these verbs.")]
 OnlyObjects = Annotated[list[str] | None, Option(metavar="A,B", help="Report only these objects.")]
 Threshold = Annotated[

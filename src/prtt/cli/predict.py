@@ -4,12 +4,13 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from prtt.cli.options import (
+    DetectorName,
     Device,
     Fast,
     Fp32,
@@ -17,10 +18,12 @@ from prtt.cli.options import (
     OnlyObjects,
     OnlyVerbs,
     Threshold,
+    TypedObjects,
     TypedVerbs,
     VocabularyName,
     words,
 )
+from prtt.core.errors import PrttError
 
 
 def predict(
@@ -31,6 +34,11 @@ def predict(
     model: ModelFolder = None,
     vocabulary: VocabularyName = None,
     verbs: TypedVerbs = None,
+    objects: TypedObjects = None,
+    detector: DetectorName = None,
+    detections: Annotated[
+        Path | None, Option(metavar="FILE", help="Photos: use these boxes: COCO, a YOLO dataset, or predictions.")
+    ] = None,
     only_verbs: OnlyVerbs = None,
     only_objects: OnlyObjects = None,
     threshold: Threshold = None,
@@ -42,6 +50,13 @@ def predict(
         str | None,
         Option(metavar="FILE", help="Write JSON Lines, not a table; - is stdout. A stopped run continues when rerun."),
     ] = None,
+    csv: Annotated[
+        str | None, Option(metavar="FILE", help="Write a row for each interaction, in the same way as --jsonl.")
+    ] = None,
+    summary: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Write each person's totals, or counts for photos, as .json or .csv. Repeatable."),
+    ] = None,
     draw: Annotated[
         Path | None, Option(metavar="DIR", help="Write annotated photos and videos, and timelines.")
     ] = None,
@@ -50,12 +65,16 @@ def predict(
     ] = None,
     fps: Annotated[float, Option(metavar="RATE", help="Video: frames to analyse per second.")] = 5.0,
     until: Annotated[float | None, Option(metavar="SECONDS", help="Video: stop at this time.")] = None,
+    every_frame: Annotated[
+        bool, Option("--every-frame", help="Video: run the whole network on every analysed frame. Slower.")
+    ] = False,
 ) -> None:
     """Find the interactions in photos and videos."""
     from prtt.batch.outputs import Outputs
     from prtt.batch.report import Report
     from prtt.batch.run import Batch
     from prtt.batch.sources import find_sources, header_errors
+    from prtt.formats.detections import read_detections
     from prtt.runtime.processes import ProcessGroup
 
     options = {
@@ -66,12 +85,19 @@ def predict(
         "threshold": threshold,
         "top_k": top_k,
     }
+    if objects:
+        options["objects"] = words("--objects", objects)
+    if detector is not None and detections is not None:
+        raise PrttError("give --detector or --detections, not both: given boxes need no detector")
     group = ProcessGroup.launched()
-    report = Report(tables=jsonl is None, bar=group.leads)
+    report = Report(tables=jsonl is None and csv is None, bar=group.leads)
     found = find_sources(sources or [_sample_photo()], report.problem if group.leads else lambda problem: None)
     if found:
-        outputs = Outputs(jsonl, draw, events or [])
-        outputs.check(found, group)
+        outputs = Outputs(jsonl, csv, draw, events or [], summary or [])
+        outputs.check(found, group, detections)
+        if detections is not None and (video := next((each for each in found if each.kind != "photo"), None)):
+            raise PrttError(f"--detections is for photos, not {video.name}; video takes boxes in Python")
+        boxes = None if detections is None else read_detections(detections)
         if errors := header_errors(found):
             for error in errors if group.leads else ():
                 report.problem(error)
@@ -80,8 +106,10 @@ def predict(
         with _long_lived():
             from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
 
-            detector = Detector.from_pretrained(model, device=group.device(device), fast=fast, int8=not fp32)
-        Batch(detector, options, {"fps": fps, "until": until}, outputs, report).run(found, group)
+            chosen: dict[str, Any] = {} if detector is None else {"detector": detector}
+            loaded = Detector.from_pretrained(model, device=group.device(device), fast=fast, int8=not fp32, **chosen)
+        video_options = {"fps": fps, "until": until, "every_frame": every_frame}
+        Batch(loaded, options, video_options, boxes, outputs, report, group).run(found)
     if report.problems:  # a launcher stops every process when one fails, but by now all have finished
         raise typer.Exit(1)
 

@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from prtt.core.errors import PrttError
@@ -12,7 +13,7 @@ from prtt.core.errors import PrttError
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of `path`, with the same suffix, that replaces `path` when the block succeeds."""
-    temporary = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
+    temporary = path.with_name(f".{_tag(path)}{secrets.token_hex(6)}.partial{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -28,6 +29,20 @@ def remove_partials(folder: Path) -> None:
     """Delete what `atomic_path` left in `folder` when its process was killed. Nothing else may be writing there."""
     for leftover in folder.glob(".*.partial.*"):
         leftover.unlink(missing_ok=True)
+
+
+def remove_partials_of(paths: Iterable[Path]) -> None:
+    """As `remove_partials`, but only what was to become one of `paths`, so that others may share their folders."""
+    tags = {(path.parent, _tag(path)) for path in paths}
+    for folder in {folder for folder, _ in tags}:
+        with suppress(OSError):  # the write that follows reports a folder that cannot be used
+            for leftover in folder.glob(".*.partial.*"):
+                if (folder, leftover.name[1:9]) in tags:
+                    leftover.unlink(missing_ok=True)
+
+
+def _tag(path: Path) -> str:
+    return f"{zlib.crc32(os.fsencode(path.name)):08x}"
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,66 +1,68 @@
 """Scores averaged over a window centred on each frame: a running average would make every event late."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import takewhile
 
-from prtt.core.interactions import Interaction, Result
-from prtt.video.motion import between, boxes_by_id, moved
+from prtt.core.interactions import Interaction
+from prtt.video.keyframes import Key, Observation
+from prtt.video.tracking import Track
 
-Key = tuple[int | None, str, int | None]
+Smoothed = dict[Key, tuple[float, Interaction]]
+"""Each interaction's smoothed score, and the look that shows it."""
 
-
-def key_of(interaction: Interaction) -> Key:
-    """What makes two frames show the same interaction."""
-    return interaction.person_id, interaction.verb, interaction.object_id
+_STILL = 1e-4  # the motion of a frame in which nothing moves
 
 
-class _Moment(NamedTuple):
-    time: float
-    result: Result
-    found: dict[Key, Interaction]
+class Smoother:
+    """Holds the frames of one shot until `radius` more seconds have been seen."""
 
+    def __init__(self, radius: float) -> None:
+        self._radius = radius
+        self._window: deque[Observation] = deque()
+        self._waiting: deque[Observation] = deque()
 
-def smooth(frames: Iterable[Result], radius: float, threshold: float) -> Iterator[Result]:
-    """Tracked frames with smoothed scores of at least `threshold`, each once `radius` more seconds have been seen."""
-    window: deque[_Moment] = deque()
-    waiting: deque[_Moment] = deque()
-    for result in frames:
-        best_last = sorted(result.interactions, key=lambda each: each.score)
-        moment = _Moment(result.time or 0.0, result, {key_of(each): each for each in best_last})
-        window.append(moment)
-        waiting.append(moment)
-        while waiting and moment.time - waiting[0].time >= radius:
-            while waiting[0].time - window[0].time > radius:
-                window.popleft()
-            yield _smoothed(waiting.popleft(), window, radius, threshold)
-    for moment in waiting:
-        yield _smoothed(moment, window, radius, threshold)
+    def add(self, observation: Observation) -> None:
+        for person in observation.looked_at:
+            self._backdate(person, observation)
+        self._window.append(observation)
+        self._waiting.append(observation)
+        while self._waiting[0].time - self._window[0].time > self._radius:
+            self._window.popleft()
 
+    def settled(self, *, ended: bool = False) -> Iterator[tuple[Observation, Smoothed]]:
+        """The frames whose windows are complete, each once."""
+        while self._waiting and (ended or self._window[-1].time - self._waiting[0].time >= self._radius):
+            observation = self._waiting.popleft()
+            yield observation, self.smoothed(observation)
 
-def _smoothed(now: _Moment, window: Sequence[_Moment], radius: float, threshold: float) -> Result:
-    near = [moment for moment in window if moment is now or abs(moment.time - now.time) < radius]
-    weights = [1.0 if moment is now else 1 - abs(moment.time - now.time) / radius for moment in near]
-    total = sum(weights)
-    scores: dict[Key, float] = defaultdict(float)  # a frame without the interaction counts as 0
-    for moment, weight in zip(near, weights, strict=True):
-        for key, each in moment.found.items():
-            scores[key] += each.score * weight / total
-    interactions = [
-        replace(shown, score=score)
-        for key, score in sorted(scores.items(), key=lambda item: -item[1])
-        if score >= threshold and (shown := now.found.get(key) or _bridged(key, now, near))
-    ]
-    return replace(now.result, interactions=interactions)
+    def smoothed(self, now: Observation) -> Smoothed:
+        """By the frames so far. One without the interaction counts as 0, and nearer frames count more."""
+        near = [each for each in self._window if each is now or abs(each.time - now.time) < self._radius]
+        weights = [1.0 if each is now else 1 - abs(each.time - now.time) / self._radius for each in near]
+        total = sum(weights)
+        scores: dict[Key, float] = defaultdict(float)
+        before: dict[Key, Interaction] = {}
+        later: set[Key] = set()
+        for each, weight in zip(near, weights, strict=True):
+            for person in now.instances.keys() & each.interactions.keys():
+                found = each.interactions[person]
+                for key, interaction in found.items():
+                    scores[key] += interaction.score * weight / total
+                before |= found if each.time <= now.time else {}
+                later |= found.keys() if each.time >= now.time else set()
+        # A frame that missed an interaction shows it only if frames on both sides have it: no start or end is invented.
+        order = {track: place for place, track in enumerate(now.instances)}
+        keys = sorted((key for key in before if key in later), key=lambda key: (-scores[key], order[key[0]]))
+        return {key: (scores[key], before[key]) for key in keys}
 
-
-def _bridged(key: Key, now: _Moment, near: Sequence[_Moment]) -> Interaction | None:
-    """An interaction that this frame missed, if frames on both sides have it."""
-    before = next((moment for moment in reversed(near) if moment.time < now.time and key in moment.found), None)
-    after = next((moment for moment in near if moment.time > now.time and key in moment.found), None)
-    if before is None or after is None:
-        return None
-    share = (now.time - before.time) / (after.time - before.time)
-    guessed = between(boxes_by_id([before.found[key]]), boxes_by_id([after.found[key]]), share)
-    return moved(before.found[key], guessed | boxes_by_id(now.result.interactions))
+    def _backdate(self, person: Track, look: Observation) -> None:
+        """Of the frames since the person's last look, give this one to those that come after most of the motion."""
+        carried = list(takewhile(lambda x: person in x.motion and person not in x.looked_at, reversed(self._window)))
+        motions = [each.motion[person] + _STILL for each in (look, *carried)]
+        since = 0.0
+        for observation, motion in zip(carried, motions, strict=False):
+            since += motion
+            if since >= sum(motions) / 2:
+                break
+            observation.interactions[person] = look.interactions[person]

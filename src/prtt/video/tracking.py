@@ -1,101 +1,141 @@
-"""Ids that follow people and objects from frame to frame, by ByteTrack."""
+"""Tracks of people and objects: matched to detections by position and colours, and followed by sight in between.
+
+Trackers that use position alone, such as ByteTrack, need a detection in every frame, and swap people who meet.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import replace
-from itertools import count
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from prtt.core.boxes import iou
-from prtt.core.classes import PERSON
-from prtt.core.errors import PrttError, needs_extra
-from prtt.core.instances import group_by_pair, instances_of
-from prtt.core.interactions import Instance, Result
+from prtt.core.boxes import area, intersection, iou
+from prtt.core.interactions import Instance
+from prtt.video.appearance import Thumbnail, colour_distance, extent
 
-_MEMORY = 2.0  # seconds for which something unseen keeps its id
-_START_SCORE = 0.2  # weaker observations only continue a track
-# Boxes are grown by this share of their size before they are compared, because at a few frames a second a box
-# need not overlap its last position. A thrown ball moves several times its own width.
-_PERSON_REACH, _OBJECT_REACH = 0.3, 2.0
+MEMORY = 5.0  # seconds for which something unseen keeps its id
+_LOST = 45.0  # levels of 255: a template that fits no better anywhere is not there
+_MAX_COST = 2.0  # of a match; see `_cost`
+_COASTING = 1.5  # seconds for which something unseen is expected to keep its speed
+
+
+@dataclass(slots=True, eq=False)
+class Track:
+    detection: Instance  # the latest
+    detected: float  # when that was
+    box: np.ndarray  # where it is now, or is thought to be
+    colours: np.ndarray
+    template: np.ndarray
+    id: int | None = None  # the caller's; ours is given when the track is first reported, so that few are skipped
+    visible: bool = True  # the detector found it when it last ran
+    lost: bool = False  # it could not be followed into this frame
+    velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a second
+    holder: Track | None = None  # for an object, the person who last did most with it
+    interest: float = 0.0  # the score of that
+
+    @property
+    def is_person(self) -> bool:
+        return self.detection.is_person
+
+    @property
+    def instance(self) -> Instance:
+        return replace(self.detection, box=tuple(self.box.tolist()))
 
 
 class Tracker:
-    """People and objects share one series of ids, so a person who is the object of a verb has their usual id."""
-
-    def __init__(self, fps: float, threshold: float) -> None:
-        try:
-            with needs_extra("video", "Tracking"):
-                import supervision
-                import trackers
-        except ImportError as error:  # OpenCV's usual build wants a desktop's libraries
-            raise PrttError(f"tracking cannot start ({error}): on Debian, install libgl1 and libglib2.0-0") from error
-        self._trackers, self._detections = trackers, supervision.Detections
-        self._fps, self._start_score = fps, min(threshold, _START_SCORE)
-        self._by_class: dict[str, Any] = {}
-        self._ids = count(1)
-
-    def track(self, result: Result) -> Result:
-        """The frame with ids on its interactions, less those too faint to start a track."""
-        pairs = group_by_pair(result.interactions)
-        observations = defaultdict(list)
-        for instance in instances_of(pairs):
-            observations[instance.name].append(instance)
-        ids: dict[Instance, int] = {}
-        for name in dict.fromkeys([*observations, *self._by_class]):
-            ids |= self._update(name, observations[name], result.time)
-        tracked = [
-            replace(each, person_id=ids[person], object_id=None if target is None else ids[target])
-            for (person, target), group in pairs.items()
-            if person in ids and (target is None or target in ids)
-            for each in group
-        ]
-        return replace(result, interactions=tracked)
-
-    def _update(self, name: str, instances: list[Instance], time: float | None) -> dict[Instance, int]:
-        if name not in self._by_class:
-            self._by_class[name] = self._trackers.ByteTrackTracker(
-                lost_track_buffer=round(30 * max(_MEMORY, 2.5 / self._fps)),  # in frames at 30 a second
-                frame_rate=self._fps,
-                track_activation_threshold=self._start_score,
-                high_conf_det_threshold=self._start_score,
-                iou=self._trackers.BIoU(_PERSON_REACH if name == PERSON else _OBJECT_REACH),
-            )
-        tracker = self._by_class[name]
-        detections = self._detections(
-            np.array([instance.box for instance in instances], float).reshape(-1, 4),
-            confidence=np.array([instance.score for instance in instances], float),
-            data={"row": np.arange(len(instances))},
-        )
-        found = tracker.update(detections, timestamp=time)
-        rows = zip(found.data.get("row", ()), found.tracker_id, strict=True)
-        ids = {instances[row]: int(track_id) for row, track_id in rows if track_id >= 0}
-        # ByteTrack would name a track on its second frame, and count each class from 0. Name it now, in our series.
-        for track in tracker.tracks:
-            if track.tracker_id < 0:
-                track.tracker_id = next(self._ids)
-                if unnamed := [instance for instance in instances if instance not in ids]:
-                    overlaps = iou(track.get_state_bbox(), [instance.box for instance in unnamed])
-                    ids[unnamed[int(overlaps.argmax())]] = track.tracker_id
-        if not tracker.tracks:
-            del self._by_class[name]
-        return ids
-
-
-class Renumbering:
-    """Numbers ids from 1 in the order in which they are reported, so that faint tracks leave no holes."""
-
     def __init__(self) -> None:
-        self._numbers: dict[int, int] = {}
+        self.tracks: list[Track] = []
+        self._time = 0.0
 
-    def __call__(self, result: Result) -> Result:
-        interactions = [
-            replace(each, person_id=self._number(each.person_id), object_id=self._number(each.object_id))
-            for each in result.interactions
-        ]
-        return replace(result, interactions=interactions)
+    @property
+    def visible(self) -> list[Track]:
+        return [track for track in self.tracks if track.visible]
 
-    def _number(self, track_id: int | None) -> int | None:
-        return None if track_id is None else self._numbers.setdefault(track_id, len(self._numbers) + 1)
+    def advance(self, frame: Thumbnail, time: float, *, search: bool) -> None:
+        """Move every track to where it should be in a new frame and, with `search`, to where it is seen to be."""
+        step, self._time = time - self._time, time
+        self.tracks = [each for each in self.tracks if each.visible or time - each.detected <= max(MEMORY, 2.5 * step)]
+        shifts: dict[Track | None, np.ndarray] = {}
+        for track in sorted(self.tracks, key=lambda track: not track.is_person):  # objects go with their holders
+            start = track.box
+            coasting = track.velocity * min(step, max(_COASTING - (time - step - track.detected), 0))
+            track.box = start + np.tile(shifts.get(track.holder, coasting), 2)
+            track.lost = False
+            if search and track.visible and (track.is_person or track.interest >= 0.1):
+                reach = max(extent(track.box), 0.8 * extent((track.holder or track).box))
+                box, difference = frame.locate(track.template, track.box, reach)
+                track.lost = difference > _LOST
+                track.box = track.box if track.lost else box
+            track.box = _kept_inside(track.box, frame.size)
+            shifts[track] = (track.box - start)[:2]
+
+    def match(self, frame: Thumbnail, detections: Sequence[Instance], *, among: Sequence[Track]) -> list[Track]:
+        """A track for each detection: one of `among`, or a new one. The rest of `among` are no longer visible."""
+        from scipy.optimize import linear_sum_assignment
+
+        boxes = np.array([each.box for each in detections], float).reshape(-1, 4)
+        colours = [frame.colours(box) for box in boxes]
+        by_id = {(track.id, track.is_person): track for track in among if track.detection.id is not None}
+        found = {row: by_id.get((each.id, each.is_person)) for row, each in enumerate(detections)}
+        free = [track for track in among if track.detection.id is None]
+        for people in (True, False):  # people first, since objects are expected where their holders went
+            rows = [row for row, each in enumerate(detections) if each.id is None and each.is_person == people]
+            tracks = [track for track in free if track.is_person == people]
+            for track in tracks:
+                if (row := next((n for n, its in found.items() if its and its is track.holder), None)) is not None:
+                    assert track.holder is not None
+                    track.box = track.box + np.tile(_centre(boxes[row]) - _centre(track.holder.box), 2)
+            costs = np.array([[self._cost(each, detections[n], colours[n]) for each in tracks] for n in rows])
+            costs = costs.reshape(len(rows), len(tracks)).clip(max=_MAX_COST)
+            for row, column in zip(*linear_sum_assignment(costs), strict=True):
+                if costs[row, column] < _MAX_COST:
+                    found[rows[row]] = tracks[column]
+        for track in among:
+            track.visible = False
+        people_boxes = boxes[[each.is_person for each in detections]]
+        matched = []
+        for row, (detection, box) in enumerate(zip(detections, boxes, strict=True)):
+            if (known := found[row]) is None or known.visible:  # the caller may give one id twice
+                known = Track(detection, self._time, box, colours[row], frame.template(box), detection.id)
+                self.tracks.append(known)
+            else:
+                # Someone who is partly hidden wears the other's colours.
+                crowded = known.is_person and (intersection(box, people_boxes) > 0.15 * area(box)).sum() > 1
+                known.colours = known.colours if crowded else 0.7 * known.colours + 0.3 * colours[row]
+                self._confirm(known, detection, frame)
+            matched.append(known)
+        return matched
+
+    def _confirm(self, track: Track, detection: Instance, frame: Thumbnail) -> None:
+        box = np.array(detection.box, float)
+        if (elapsed := self._time - track.detected) > 0:
+            measured = (_centre(box) - _centre(np.array(track.detection.box))) / elapsed
+            track.velocity += (measured - track.velocity) * (1 - math.exp(-elapsed / 0.4))
+        track.detection, track.detected, track.box, track.template = detection, self._time, box, frame.template(box)
+        track.visible, track.lost = True, False
+
+    def _cost(self, track: Track, detection: Instance, colours: np.ndarray) -> float:
+        """About 1 each for being as far off as is plausible, for other clothes, and for thrice the size."""
+        box = np.array(detection.box, float)
+        renamed = track.detection.name != detection.name and not track.is_person
+        if renamed and iou(box, track.box) < 0.5:  # a detector wavers between names, but only for the same box
+            return math.inf
+        size = max(extent(box), extent(track.box), 0.7 * extent((track.holder or track).box))
+        plausible = size * (0.6 + 1.5 * min(self._time - track.detected, 2))
+        distance = float(np.linalg.norm(_centre(box) - _centre(track.box))) / plausible
+        looks = colour_distance(colours, track.colours) / (0.35 if track.is_person else 0.8)
+        growth = abs(math.log(extent(box) / extent(track.box))) / math.log(3)
+        # When both fit, what was there a moment ago is likelier than what has been gone, as is a surer detection.
+        doubt = 0.15 * (not track.visible) + 0.2 * (1 - detection.score) + 0.5 * renamed
+        return distance + looks**2 / 2 + growth / 2 + doubt
+
+
+def _centre(box: np.ndarray) -> np.ndarray:
+    return (box[:2] + box[2:]) / 2
+
+
+def _kept_inside(box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Moved, not cut, so that its template still fits it."""
+    return box + np.tile(np.maximum(-box[:2], 0) - np.maximum(box[2:] - size, 0), 2)

@@ -1,4 +1,4 @@
-"""A JSON Lines file that grows as results come, and only ever holds whole lines."""
+"""A file of JSON Lines or CSV that grows as results come, and only ever holds whole lines."""
 
 import os
 import shutil
@@ -22,23 +22,26 @@ def is_plain_file(target: str) -> bool:
 
 
 @contextmanager
-def write_lines(target: str | None) -> Iterator[Callable[[str], None]]:
-    """Yield `write(line)`. An earlier file stays until the block succeeds; meanwhile lines go to FILE.partial."""
-    if target is None:
-        yield lambda line: None
-    elif target == STDOUT:
-        yield write_stdout
-    else:
-        with ExitStack() as stack:
-            writer = _Writer(target, stack)
-            yield writer.write
+def write_lines(target: str, header: str = "") -> Iterator[Callable[[str], None]]:
+    """Yield `write(lines)`. An earlier file stays until the block succeeds; meanwhile lines go to FILE.partial."""
+
+    def write(lines: str) -> None:
+        nonlocal header
+        (write_stdout if writer is None else writer.write)(header + lines)
+        header = ""
+
+    with ExitStack() as stack:
+        writer = None if target == STDOUT else _Writer(target, stack)
+        yield write
+    if writer is not None:
         writer.publish()
 
 
-def join_lines(parts: Iterable[Path], target: Path) -> None:
+def join_lines(parts: Iterable[Path], target: str, header: str) -> None:
     """The parts in order, which are then removed. If none exists, nothing was read, and `target` stays as it is."""
     if written := [part for part in parts if part.exists()]:
-        with atomic_path(target.resolve()) as temporary, temporary.open("wb") as joined:
+        with atomic_path(Path(target).resolve()) as temporary, temporary.open("wb") as joined:
+            joined.write(header.encode())
             for part in written:
                 with part.open("rb") as lines:
                     shutil.copyfileobj(lines, joined)
@@ -46,9 +49,9 @@ def join_lines(parts: Iterable[Path], target: Path) -> None:
             part.unlink()
 
 
-def write_stdout(line: str) -> None:
+def write_stdout(text: str) -> None:
     with _writing("to stdout"):
-        sys.stdout.write(line + "\n")
+        sys.stdout.write(text)
         sys.stdout.flush()
 
 
@@ -62,12 +65,12 @@ class _Writer:
         self._file: BinaryIO | None = None  # opened at the first line: a run without results changes nothing
         self._whole = 0
 
-    def write(self, line: str) -> None:
+    def write(self, lines: str) -> None:
         with _writing(self._target):
             if self._file is None:
                 self._working.parent.mkdir(parents=True, exist_ok=True)
                 self._file = self._stack.enter_context(self._working.open("wb" if self._plain else "ab", buffering=0))
-            rest = data = line.encode() + b"\n"
+            rest = data = lines.encode()
             try:
                 while rest:
                     rest = rest[self._file.write(rest) :]

@@ -1,0 +1,66 @@
+"""What a run keeps of its sources until it ends: the events, and the rows of the summary."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from prtt.result import Result
+from prtt.video import Event, VideoAnalysis
+
+
+class Outcome(TypedDict, total=False):
+    """Of one source, as the journal stores it."""
+
+    events: list[dict[str, Any]]
+    people: list[dict[str, Any]]
+    interactions: list[tuple[str, str | None]]
+
+
+def photo_outcome(result: Result) -> Outcome:
+    return {"interactions": [(each.verb, each.object) for each in result.interactions]}
+
+
+def video_outcome(analysis: VideoAnalysis) -> Outcome:
+    people = [row for person in analysis.totals for row in person.rows()]
+    return {"events": [event.to_dict() for event in analysis.events], "people": people}
+
+
+@dataclass(slots=True)
+class Tally:
+    photos: int = 0
+    videos: int = 0
+    events: list[Event] = field(default_factory=list)
+    people: list[dict[str, Any]] = field(default_factory=list)
+    counts: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    photo_counts: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+
+    def add(self, outcome: Outcome) -> None:
+        self.photos += "interactions" in outcome
+        self.videos += "events" in outcome
+        self.events += [Event(**record) for record in outcome.get("events", ())]
+        self.people += outcome.get("people", ())
+        found = [(verb, name) for verb, name in outcome.get("interactions", ())]
+        self.counts.update(found)
+        self.photo_counts.update(set(found))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+
+    def summary(self) -> tuple[list[str], list[dict[str, Any]]]:
+        """The columns, and a row for each person and interaction of the videos, then for each interaction in photos."""
+        of_people = [
+            "video",
+            "person_id",
+            "first_seen",
+            "last_seen",
+            "seconds_seen",
+            "verb",
+            "object",
+            "count",
+            "seconds",
+            "seconds_without",
+        ]
+        of_photos = ["verb", "object", "count", "photos"]
+        rows = [(*key, count, self.photo_counts[key]) for key, count in self.counts.most_common()]
+        columns = dict.fromkeys(of_people * bool(self.videos) + of_photos * bool(self.photos))
+        return list(columns), self.people + [dict(zip(of_photos, row, strict=True)) for row in rows]
