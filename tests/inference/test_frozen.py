@@ -91,10 +91,8 @@ def test_siglip_is_spent_only_where_a_verb_is_in_doubt(portrait, monkeypatch):
 
 def test_a_first_run_fetches_siglip_even_if_its_photo_needs_none(tmp_path, monkeypatch):
     monkeypatch.setenv("PRTT_CACHE", str(tmp_path))
-    monkeypatch.setattr(
-        "prtt.runtime.backbones.Compiled", lambda *_: lambda pixels: Detr().eval()(pixels[..., :64, :64])
-    )
-    monkeypatch.setattr("prtt.runtime.backbones.fetch", asked := Mock(wraps=fetch))
+    monkeypatch.setattr("prtt.runtime.runners.Compiled", lambda *_: lambda pixels: Detr().eval()(pixels[..., :64, :64]))
+    monkeypatch.setattr("prtt.runtime.runners.fetch", asked := Mock(wraps=fetch))
     detector = Detector.from_pretrained(device="cpu")
     monkeypatch.setattr(detector.frozen, "siglip", lambda _, bias: [torch.zeros(*bias.shape[:2], 768)])
     detector.predict(np.zeros((48, 64, 3), np.uint8))

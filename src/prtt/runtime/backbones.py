@@ -1,33 +1,23 @@
 """DETR and SigLIP, which no recipe of the paired-detections stage trains, in the fastest runtime at hand."""
 
-import hashlib
-import inspect
 import threading
-from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
 from functools import cached_property, partial
-from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from prtt.media.images import ImageSource, read_reduced
 from prtt.model import detr, encoder
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, substate
-from prtt.nn import layers
 from prtt.nn.resizing import fitted_size, input_size, to_pixels
 from prtt.pretrained import siglip
-from prtt.pretrained.hub import fetch
 from prtt.pretrained.siglip import PATCH, Siglip
-from prtt.runtime import openvino_runtime, quantisation
 from prtt.runtime.compiled_cache import has_entries
-from prtt.runtime.half_precision import HalfPrecision
-from prtt.runtime.openvino_runtime import Compiled
-from prtt.runtime.quantisation import Ranges, quantise
-
-Runner = Callable[..., tuple[Tensor, ...]]
+from prtt.runtime.openvino_runtime import Runner
+from prtt.runtime.quantisation import Ranges
+from prtt.runtime.runners import Runtime, sample_pixels, weights_stamp
 
 
 class Backbones:
@@ -51,8 +41,8 @@ class Backbones:
             exact: leave everything to PyTorch, in 32 bits.
         """
         self.config, self.device, self._trained, self._test_size = config, device, trained, test_size
-        self._ranges, self._digest, self._exact = ranges, digest, exact
-        self._compiles = device.type == "cpu" and not exact and bool(ranges or digest)
+        self._ranges, self._digest = ranges, digest
+        self._runtime = Runtime(device, exact or (device.type == "cpu" and not (ranges or digest)))
         self._siglips: dict[int, Runner] = {}
         self._loading = threading.Lock()
 
@@ -69,31 +59,34 @@ class Backbones:
         trained = self._trained
         if trained is not None and not self._digest:
             return trained
-
-        def load() -> Detr:
-            return trained or Detr.from_pretrained(self.config.detr, self.config.backbone)
-
-        if not self._compiles:
-            return self._in_torch(load())
-        # Fixed shapes run no faster, and each would need its own compilation and its own copy of the weights.
-        origin = self._digest if trained else _stamp(self.config.detr)
-        return self._compiled("detr", origin, load, (torch.zeros(1, 3, 96, 128, dtype=torch.uint8),), [[1, 3, -1, -1]])
+        return self._runtime.runner(
+            "detr",
+            lambda: trained or Detr.from_pretrained(self.config.detr, self.config.backbone),
+            substate(self._ranges, "detr."),
+            lambda: (sample_pixels(256, 288),),
+            [[1, 3, -1, -1]],  # fixed shapes run no faster, and each would need its own copy of the weights
+            origin=self._digest if trained else weights_stamp(self.config.detr),
+            code=(detr, encoder),
+        )
 
     def siglip(self, views: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
         """See `Siglip.forward`; the views are square. Clone what must outlive the next call."""
         return self.load_siglip(views.shape[-1])(views, bias)
 
     def load_siglip(self, side: int) -> Runner:
-        side = side if self._compiles else 0  # compiled for one size, it runs a tenth faster
+        side = side if self._runtime.compiles else 0  # compiled for one size, it runs a tenth faster
         with self._loading:
             if side not in self._siglips:
-                load = partial(Siglip.from_pretrained, self.config.siglip)
-                if self._compiles:
-                    examples = torch.zeros(1, 3, side, side), torch.zeros(1, 3, (side // PATCH) ** 2)
-                    shapes = [[1, 3, side, side], [1, -1, (side // PATCH) ** 2]]
-                    self._siglips[side] = self._compiled("siglip", _stamp(self.config.siglip), load, examples, shapes)
-                else:
-                    self._siglips[side] = self._in_torch(load())
+                patches = (side // PATCH) ** 2
+                self._siglips[side] = self._runtime.runner(
+                    "siglip",
+                    partial(Siglip.from_pretrained, self.config.siglip),
+                    substate(self._ranges, "siglip."),
+                    lambda: (sample_pixels(side, side).float(), torch.zeros(1, 1, patches)),
+                    [[1, 3, side, side], [1, -1, patches]],
+                    origin=weights_stamp(self.config.siglip),
+                    code=(siglip,),
+                )
             return self._siglips[side]
 
     def load_siglip_ahead(self, side: int) -> None:
@@ -108,41 +101,7 @@ class Backbones:
 
         if "detr" in vars(self):
             return
-        if self._compiles and has_entries("siglip"):
+        if self._runtime.compiles and has_entries("siglip"):
             threading.Thread(target=load, name="prtt-load").start()
         else:
             self.load_siglip(side)
-
-    def _in_torch(self, network: nn.Module) -> Runner:
-        if self.device.type == "cuda" and not self._exact:
-            network = HalfPrecision(network, cudnn=torch.version.hip is None)  # AMD's GPUs are called cuda too
-        return network.to(self.device)
-
-    def _compiled(
-        self,
-        name: str,
-        origin: str,
-        load: Callable[[], nn.Module],
-        examples: tuple[Tensor, ...],
-        shapes: list[list[int]],
-    ) -> Runner:
-        ranges = substate(self._ranges, f"{name}.")
-        # The identity changes whenever the outputs could: with the weights, the ranges or the code.
-        identity = hashlib.sha256(origin.encode())
-        for layer, value in sorted(ranges.items()):
-            identity.update(layer.encode() + value.half().numpy().tobytes())
-        for module in (detr, encoder, layers, siglip, quantisation, openvino_runtime):
-            identity.update(Path(inspect.getfile(module)).read_bytes())
-
-        def build() -> nn.Module:
-            network = load()
-            network = deepcopy(network) if network is self._trained else network
-            quantise(network.requires_grad_(False), ranges)
-            return network
-
-        return Compiled(name, build, examples, shapes, identity.digest())
-
-
-def _stamp(source: str) -> str:
-    weights = (fetch(source, "model.safetensors") / "model.safetensors").resolve()
-    return f"{weights} {weights.stat().st_size} {weights.stat().st_mtime_ns}"

@@ -26,8 +26,10 @@ class HalfPrecision(nn.Module):
                 self.network.set_submodule(name, _FusedBlock(module))
         self.network.to(dtype=torch.float16, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, pixels: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
-        return tuple(x.float() for x in self.network(pixels.contiguous(memory_format=torch.channels_last), *others))
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        halves = (x.half() if x.is_floating_point() else x for x in inputs)
+        ordered = (x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x for x in halves)
+        return tuple(x.float() for x in self.network(*ordered))
 
 
 class _FusedBlock(nn.Module):

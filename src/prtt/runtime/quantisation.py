@@ -13,6 +13,9 @@ from prtt.nn.layers import map_to_tokens, tokens_to_map
 Ranges = dict[str, Tensor]
 """By layer name: the lowest, highest and mean value [3, C] of each input channel."""
 
+ROUNDING = "prtt.round_to_bytes.default"
+"""The name of the rounding operation in an exported program."""
+
 _BLOCK = re.compile(r".*resnet\.(layer\d\.\d+|maxpool)$")
 _READS_BLOCK = re.compile(r".*resnet\.layer\d\.\d+\.(conv1|downsample\.0)$|.*input_projection$")
 
@@ -67,6 +70,16 @@ def _peaks(weight: Tensor, dims: tuple[int, ...]) -> Tensor:
     return torch.maximum(weight.amax(dims), -weight.amin(dims))
 
 
+@torch.library.custom_op("prtt::round_to_bytes", mutates_args=())
+def _round_to_bytes(x: Tensor, lowest: float, highest: float) -> Tensor:
+    """To the nearest of 256 levels. PyTorch's own `fake_quantize` cannot be exported with sizes that vary."""
+    step = (highest - lowest) / 255
+    return ((x.clamp(lowest, highest) - lowest) / step).round() * step + lowest
+
+
+_round_to_bytes.register_fake(lambda x, *_: torch.empty_like(x))
+
+
 class _Round(nn.Module):
     def __init__(self, measured: Tensor) -> None:
         super().__init__()
@@ -75,7 +88,7 @@ class _Round(nn.Module):
         self.zero = round(-lowest / self.step)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.fake_quantize_per_tensor_affine(x, self.step, self.zero, 0, 255)
+        return _round_to_bytes(x, -self.zero * self.step, (255 - self.zero) * self.step)
 
 
 class _IntegerLayer(nn.Module):
