@@ -12,13 +12,14 @@ from prtt import Detector, PrttError
 from prtt.formats.checks import check
 from prtt.formats.coco import write_coco
 from prtt.formats.datasets import read_dataset
+from prtt.formats.detections import read_detections
 from prtt.formats.merging import merge_redrawn
 from prtt.formats.statistics import statistics
 from prtt.media.images import image_size, read_image
 from prtt.model.folder import SHIPPED
 from prtt.nn.resizing import to_pixels
 from prtt.training.recipes import load_recipe
-from tests.formats.samples import FILES, write
+from tests.formats.samples import FILES, content, save_photo, write
 from tests.fuzzing import fuzz
 
 RECIPE = """\
@@ -44,6 +45,30 @@ def test_labels(tmp_path, name):
         assert statistics(dataset).verbs.keys() == set(read_dataset(tmp_path / "out.json").verbs)
 
     assert fuzz(path, lambda path: read_dataset(path, "test"), use)["refused"] > 20
+
+
+@pytest.mark.parametrize("name", ["boxes.json", "results.json", "predictions.jsonl", "data.yaml", "train/labels/a.txt"])
+def test_detections(tmp_path, name):
+    photo, boxes = save_photo(tmp_path / "train/images/a.jpg", size=(320, 240)), content("ours.json")
+    boxes["images"][0]["file_name"] = "a.jpg"
+    boxes["annotations"][1] |= {"score": 0.5, "attributes": {"rotation": 0, "track_id": 3}}
+    line = content("predictions.jsonl") | {
+        "instances": [{"box": [1, 2, 30, 40], "name": "person", "score": 1, "id": 2}]
+    }
+    files = {"boxes.json": boxes, "results.json": boxes["annotations"], "predictions.jsonl": line, "data.yaml": None}
+    for each, value in files.items():
+        write(tmp_path, each, value)
+
+    def read(path):
+        given = path if path.suffix != ".txt" else tmp_path / "data.yaml"
+        if given.suffix == ".yaml":
+            statistics(read_dataset(given))
+        return read_detections(given).for_photo(photo)
+
+    def use(found):
+        assert found.boxes.shape == (len(found.names), 4) and (found.boxes[:, 2:] >= found.boxes[:, :2]).all()
+
+    fuzz(tmp_path / name, read, use)
 
 
 def test_a_recipe(tmp_path):

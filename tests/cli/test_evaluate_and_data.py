@@ -10,9 +10,11 @@ from PIL import Image
 
 import prtt
 from prtt.cli.main import main
+from prtt.core.interactions import Instance
 from prtt.formats.coco import write_coco
 from prtt.formats.datasets import read_dataset
 from tests.evaluation.cases import ANN, BOB, CUP, NOWHERE, labelled, predicted
+from tests.formats.samples import save_photo
 
 HOLDS = (ANN, "hold_obj", CUP, "cup")
 RESULTS = predicted([(*HOLDS, 0.9)], [(BOB, "hold_obj", CUP, "cup", 0.2)])
@@ -74,6 +76,8 @@ def test_evaluate_runs_a_model_and_goes_on_past_a_bad_photo(run, monkeypatch):
         ("evaluate --data labels.json --predictions p.jsonl --export d.txt", "should end in .mat"),
         ("data convert labels.json labels.json", "would overwrite"),
         ("data stats labels.json --sheet images/0.jpg", "would overwrite"),
+        ("data split labels.json --val-share 20", "between 0 and 1"),
+        ("data convert labels.json a.json --verbs weld", "go with --to label-studio"),
         ("data check gone", "no such file"),
     ],
 )
@@ -122,6 +126,32 @@ def test_predictions_convert_to_labels_to_correct(run):
     assert run("data convert p.jsonl draft.csv --threshold 0.5")[0] == 0
     draft = read_dataset("draft.csv")
     assert [len(photo.labels) for photo in draft.photos] == [1, 0] and draft.image_dir == Path("images").absolute()
+
+
+def test_a_draft_keeps_idle_boxes_and_never_replaces_corrections_unasked(run):
+    idle = [Instance("Person", BOB, 0.9), Instance("helmet", NOWHERE, 0.1, 7)]
+    Path("p.jsonl").write_text(replace(RESULTS[0], image="elsewhere/images/0.jpg", instances=idle).to_json())
+    assert run("data convert p.jsonl draft.csv --threshold 0.5")[0] == 0
+    assert [x.category for x in read_dataset("draft.csv").photos[0].instances] == ["person", "cup", "person", "helmet"]
+    Path("draft.csv").write_text("corrected")
+    assert "--overwrite" in run("data convert p.jsonl draft.csv")[2] and Path("draft.csv").read_text() == "corrected"
+    assert run("data convert p.jsonl draft.csv --overwrite")[0] == run("data check draft.csv")[0] == 0
+    out = run("data convert p.jsonl tasks.json --to label-studio --verbs weld")[1]
+    assert f"DOCUMENT_ROOT={Path.cwd()} " in out and '<Relation value="weld" />' in Path("tasks.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "out"), [("labels.json", "."), ("labels.json --out a/b", "a/b"), ("set", "set-split")]
+)
+def test_a_split_finds_its_photos_and_shares_none(run, command, out):
+    write_coco(labelled(*[[HOLDS]] * 10), Path("labels.json"))
+    for number in range(10):
+        for folder in ("images", "set/weld"):
+            save_photo(Path(folder, f"{number}.jpg"), number // 2)
+    code, printed, notes = run(f"data split {command}")
+    assert code == 0 and "val.json: 2 photos" in printed and "10 photos have copies" in notes
+    assert run(f"data check {out}/train.json {out}/val.json")[1].endswith("errors: 0, warnings: 0\n")
+    assert "--overwrite" in run(f"data split {command}")[2]
 
 
 def test_scoring_loads_no_torch(run):

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 
 import numpy as np
+from PIL import Image
 from scipy.io import savemat
 
 HICO_NAME, HICO_EMPTY = "HICO_test2015_00000001.jpg", "HICO_test2015_00000002.jpg"
@@ -30,7 +31,34 @@ _COCO = {
         {"id": 15, "image_id": 7, "category_id": 1, "bbox": [260, 0, 60, 60], "iscrowd": 1},
     ],
 }
+
+
+def _region(name, category, x, y, width, height):
+    value = {"x": x, "y": y, "width": width, "height": height, "rotation": 0, "rectanglelabels": [category]}
+    size = {"original_width": 320, "original_height": 240}
+    return {"id": name, "type": "rectanglelabels", "from_name": "box", "value": value} | size
+
+
+_RESULTS = [
+    _region("a", "person", 10, 10, 20, 50),
+    _region("b", "Person", 50, 10, 20, 50),
+    _region("c", "cup", 20, 20, 5, 5),
+    {"id": "b", "type": "choices", "from_name": "verbs", "value": {"choices": ["wave"]}},
+    {"type": "relation", "from_id": "c", "to_id": "a", "direction": "left", "labels": ["hold", "drink from"]},
+    {"type": "relation", "from_id": "a", "to_id": "b", "direction": "left", "labels": ["push"]},
+]
 _CONTENT = {
+    "label-studio.json": [
+        {
+            "id": 5,
+            "data": {"image": "/data/local-files/?d=images/my%20a.jpg"},
+            "annotations": [
+                {"result": _RESULTS, "updated_at": "2026-02-01T10:00:00Z"},
+                {"result": [], "updated_at": "2026-01-01T10:00:00Z"},
+            ],
+        },
+        {"id": 6, "data": {"image": "/data/upload/1/b.jpg"}, "annotations": [{"result": [], "was_cancelled": True}]},
+    ],
     "ours.json": _COCO
     | {
         "verbs": ["cut", "wave"],
@@ -103,6 +131,7 @@ a.jpg,10.5,20,1200.25,900,drink from,cup,150,90,190,140
 b.jpg,5,6,300,400,wave,,,,,
 c.jpg,,,,,,,,,,
 """
+YOLO_BOXES = "0 0.5 0.5 0.5 0.5\n1 0.25 0.25 0.1 0.1 0.75\n"
 FILES = [*(name for name in _CONTENT if name != "instances_vcoco_all_2014.json"), "labels.csv", "anno_bbox.mat"]
 
 
@@ -118,8 +147,20 @@ def write(folder, name, value=None):
         write(folder, "instances_vcoco_all_2014.json")
     if name == "anno_bbox.mat":
         _write_mat(path)
+    elif name == "data.yaml":
+        path.write_text("train: ../train/images\nnc: 2\nnames: [person, hard hat]\n")
+        (folder / "train/labels").mkdir(parents=True, exist_ok=True)
+        (folder / "train/labels/a.txt").write_text(YOLO_BOXES)
     else:
         path.write_text(CSV if name == "labels.csv" else json.dumps(_CONTENT[name] if value is None else value))
+    return path
+
+
+def save_photo(path, seed=0, size=(640, 480), **options):
+    """Blots of colour. Photos of one seed are copies, and those of two are unlike."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    blots = Image.fromarray(np.random.default_rng(seed).integers(0, 256, (8, 8, 3), np.uint8))
+    blots.resize(size, Image.Resampling.BILINEAR).save(path, **options)
     return path
 
 

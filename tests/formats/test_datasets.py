@@ -126,7 +126,9 @@ def test_every_problem_is_named_by_record_and_field(tmp_path):
     [
         ("a.json", b"", "is empty"),
         ("a.json", b'{"images": [],\n}', "line 2, column 1: not valid JSON"),
-        ("a.json", b'{"images": [], "annotations": [], "categories": []}', "interactions: is missing"),
+        ("a.json", b'{"images": [], "annotations": [], "categories": [], "verbs": ["a"]}', "interactions: is missing"),
+        ("a.json", b'[{"image_id": 1, "bbox": []}]', "results list .* --detections"),
+        ("a.json", b'[{"image": "a.jpg", "annotator": 1, "annotation_id": 1}]', "JSON-MIN export has no relations"),
         ("a.json", b"[" * 100_000, "nested too deeply"),
         ("a.json", b"[1]", "not labels in the JSON format of"),
         ("a.json.gz", b"{}", "cannot read"),

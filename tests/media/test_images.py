@@ -168,3 +168,14 @@ def test_heic_without_its_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(PrttError, match=r"pip install.*\[heic\]"):
         read_image(io.BytesIO(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic"))
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_without_its_end_marker_is_read_unless_pixels_are_missing_too(portrait, options):
+    portrait.resize((128, 150)).save(file := io.BytesIO(), "JPEG", **options)
+    whole = file.getvalue()
+    assert np.array_equal(read_image(io.BytesIO(whole[:-2])), read_image(file))
+    assert np.array_equal(read_reduced(io.BytesIO(whole[:-2]), 32)[0], read_reduced(file, 32)[0])
+    for end in (len(whole) - 40, whole.rfind(b"\xff\xd0") if "restart_marker_rows" in options else -300):
+        with pytest.raises(PrttError, match="truncated"):
+            read_image(io.BytesIO(whole[:end]))

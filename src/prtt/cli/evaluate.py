@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from prtt.evaluation import Evaluation, Interval
 
 _PROTOCOLS = (
-    "hico, known-object, qpic, rare-first, non-rare-first, unseen-object, unseen-verb, vcoco, sample or generic. "
-    "By default, the dataset's official one, or generic."
+    "hico, known-object, qpic, rare-first, non-rare-first, unseen-object, unseen-verb, vcoco, sample, generic or "
+    "photo. By default, the dataset's official one, or generic; photo for folders of actions."
 )
 
 

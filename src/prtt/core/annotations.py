@@ -9,6 +9,18 @@ from prtt.core.boxes import Box
 Benchmark = Literal["hico", "vcoco"]
 
 
+class BenchmarkPath(type(Path())):  # type: ignore[misc]
+    """A photo that is read as its pixels are stored, since benchmarks were labelled without the EXIF turn.
+
+    The turn is applied after all where the labelled size shows that it was.
+    """
+
+    labelled_size: tuple[int | None, int | None] = (None, None)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return BenchmarkPath, (str(self),), {"labelled_size": self.labelled_size}
+
+
 @dataclass(slots=True)
 class Instance:
     """A person or an object in a photo."""
@@ -39,6 +51,12 @@ class Photo:
     labels: list[Label] = field(default_factory=list)
     image_id: int | None = None
     present_objects: tuple[str, ...] | None = None  # HICO's image-level labels, for Known-Object scoring
+    actions: tuple[str, ...] | None = None
+    """Photo-level labels: someone in the photo does each of these, and nobody does the dataset's other verbs."""
+
+    @property
+    def verbs(self) -> set[str]:
+        return {label.verb for label in self.labels}.union(self.actions or ())
 
 
 @dataclass(slots=True)
@@ -51,7 +69,19 @@ class Dataset:
     distinct: bool = False  # True where the format rules out that one thing was drawn twice
     rare_classes: frozenset[int] | None = None  # positions in HICO_CLASSES, where the files give their own count
     caveats: tuple[str, ...] = ()  # what the format leaves out that a score depends on
+    boxes_only: bool = False  # True for a detection dataset, whose interactions are yet to be labelled
+    notes: tuple[str, ...] = ()  # what reading left out, for the user to see
+    ambiguous: tuple[str, ...] = ()  # a message for each photo that two files could be
+
+    @property
+    def photo_level(self) -> bool:
+        """Whether the labels say only what each photo shows, in `Photo.actions`, and have no boxes."""
+        return any(photo.actions is not None for photo in self.photos)
 
     def path_of(self, photo: Photo) -> Path | None:
         """Where the photo's pixels should be. The file may still be missing."""
-        return None if self.image_dir is None else self.image_dir / photo.file_name
+        if self.image_dir is None or self.benchmark is None:
+            return self.image_dir and self.image_dir / photo.file_name
+        path = BenchmarkPath(self.image_dir, photo.file_name)
+        path.labelled_size = photo.width, photo.height
+        return path

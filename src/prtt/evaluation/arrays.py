@@ -1,8 +1,9 @@
 """Labels and detections as flat arrays over a whole dataset, so that scoring needs no loop over photos."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from itertools import chain
 from typing import Self
 
@@ -13,9 +14,13 @@ from prtt.core.boxes import Box
 from prtt.core.classes import PERSON
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
+from prtt.formats.checks import check_units
+from prtt.formats.fields import spelling_key
+from prtt.formats.paths import PathIndex, is_foreign, steps
 
 NONE = -1
 """In an array of positions: no object, no class or no match."""
+_NAMED = 10  # classes in a note
 _NO_BOX = (0.0, 0.0, 0.0, 0.0)
 
 
@@ -59,13 +64,13 @@ class Scene:
 
     def __init__(self, dataset: Dataset, results: Iterable[Result]) -> None:
         self.dataset = dataset
-        self.notes = list(dataset.caveats)
-        self._verbs = _Positions((verb, at) for at, verb in enumerate(dataset.verbs))
-        self._objects = _Positions((name, at) for at, name in enumerate(dataset.objects))
+        self.notes = [*dataset.caveats, *dataset.notes]
+        self._verbs = _Positions(dataset.verbs)
+        self._objects = _Positions(dataset.objects)
         self.instances, self.labels = self._truth()
         self.people = self.instances.object == self._objects[PERSON]  # a mask over the instances
         self.detections = self._detections(results)
-        self.verbs, self.objects = tuple(self._verbs), tuple(self._objects)
+        self.verbs, self.objects = tuple(self._verbs.names), tuple(self._objects.names)
         """The dataset's names, then those that only the predictions have."""
 
     def _truth(self) -> tuple[Instances, Labels]:
@@ -94,7 +99,7 @@ class Scene:
         photos = self.dataset.photos
         finder = _PhotoFinder(photos)
         blocks: dict[int, np.ndarray] = {}
-        strangers, resized = [], []
+        strangers, resized, sizes = [], [], {}
         for result in results:
             if (at := finder.find(result.image)) is None:
                 strangers.append(result.image)
@@ -103,6 +108,7 @@ class Scene:
                 raise PrttError(f"the predictions list {photos[at].file_name} twice, the second time as {result.image}")
             if photos[at].width and (photos[at].width, photos[at].height) != (result.width, result.height):
                 resized.append(result.image)
+            sizes[at] = result.width, result.height
             blocks[at] = _floats(
                 (
                     *(at, self._verbs[found.verb], NONE if found.object is None else self._objects[found.object]),
@@ -117,13 +123,18 @@ class Scene:
         self._note(absent, "Photos without a line of predictions, whose labels count as missed")
         self._note(strangers, "Predicted photos that the labels do not list, left out")
         self._note(resized, "Photos whose size differs between labels and predictions")
+        for finding in check_units(photos, [sizes.get(at) for at in range(len(photos))]):
+            self.notes.append(f"The labels' {finding.message}.")
         table = np.concatenate([blocks[at] for at in sorted(blocks)]).reshape(-1, 12)
         photo, verb, category = table[:, :3].astype(int).T
         self._check_verbs(verb)
+        actions = np.array([self._verbs[name] for each in photos for name in each.actions or ()], int)
+        self._note_unpredicted("verbs", self._verbs.names, np.append(self.labels.verb, actions), verb)
+        self._note_unpredicted("objects", self._objects.names, self.labels.object, category)
         return Detections(photo, verb, category, table[:, 4:].reshape(-1, 2, 4), table[:, 3])
 
     def _check_verbs(self, predicted: np.ndarray) -> None:
-        known, names = self.dataset.verbs, list(self._verbs)
+        known, names = self.dataset.verbs, self._verbs.names
         used = np.unique(predicted)
         foreign = [names[verb] for verb in used[used >= len(known)]]
         if known and foreign and len(foreign) == len(used):
@@ -133,44 +144,58 @@ class Scene:
             )
         self._note(foreign, "Predicted verbs that the labels do not have, left out")
 
+    def _note_unpredicted(self, kind: str, names: list[str], labelled: np.ndarray, predicted: np.ndarray) -> None:
+        """Often the two files have different words for one class."""
+        ours, theirs = (set(np.unique(column).tolist()) - {NONE} for column in (labelled, predicted))
+        missed, offered = sorted(ours - theirs), [names[at] for at in sorted(theirs - ours or theirs)]
+        shown = []
+        for name in (names[at] for at in missed[:_NAMED]):
+            nearest = get_close_matches(name, offered, 1, 0)
+            shown.append(f"{name!r} (nearest: {nearest[0]!r})" if nearest else repr(name))
+        if missed:
+            more = f" and {len(missed) - _NAMED} more" if len(missed) > _NAMED else ""
+            self.notes.append(f"Labelled {kind} that no prediction has: {', '.join(shown)}{more}.")
+
     def _note(self, names: Sequence[str], what: str) -> None:
         if names:
             self.notes.append(f"{what}: {len(names)}, such as {names[0]!r}.")
 
 
 class _Positions(dict[str, int]):
-    """Gives each new name the next position."""
+    """Gives each new class the next position. Another spelling of a known class gets that one's."""
+
+    def __init__(self, known: Sequence[str]) -> None:
+        super().__init__((name, at) for at, name in enumerate(known))
+        self.names = list(known)
+        self._by_key = {spelling_key(name): at for name, at in reversed(self.items())}
 
     def __missing__(self, name: str) -> int:
-        return self.setdefault(name, len(self))
+        self[name] = self._by_key.setdefault(spelling_key(name), len(self.names))
+        if self[name] == len(self.names):
+            self.names.append(name)
+        return self[name]
 
 
 class _PhotoFinder:
-    """Finds the photo whose file name shares the longest ending with a path, in whole folder names."""
+    """Finds a photo whose name is the end of a path, or ends in it. `val/1.jpg` is not `train/1.jpg`."""
 
     def __init__(self, photos: Sequence[Photo]) -> None:
         names = Counter(photo.file_name for photo in photos)
         if len(names) < len(photos):
             raise PrttError(f"the labels list {names.most_common(1)[0][0]} more than once")
-        self._whole = {_parts(photo.file_name): at for at, photo in enumerate(photos)}
-        self._endings = defaultdict(list)
-        for parts, at in self._whole.items():
-            for start in range(1, len(parts)):
-                self._endings[parts[start:]].append(at)
+        self._index = PathIndex(names)
+        self._whole = {tuple(steps(name)): at for at, name in enumerate(names)}
 
     def find(self, image: str) -> int | None:
-        parts = _parts(image)
+        parts = tuple(steps(image))
         for start in range(len(parts)):
             if parts[start:] in self._whole:
                 return self._whole[parts[start:]]
-        longer = self._endings.get(parts, [])
-        if len(longer) > 1:
-            raise PrttError(f"the predictions name {image}, which the labels have in {len(longer)} folders")
-        return longer[0] if longer else None
-
-
-def _parts(name: str) -> tuple[str, ...]:
-    return tuple(part for part in name.replace("\\", "/").split("/") if part not in ("", ".", ".."))
+        names = {at: self._index.paths[at] for at in self._index.matches(image)}
+        fitting = [at for at, name in names.items() if is_foreign(name) or tuple(steps(name)[-len(parts) :]) == parts]
+        if len(fitting) > 1:
+            raise PrttError(f"the predictions name {image}, which the labels have in {len(fitting)} folders")
+        return fitting[0] if fitting else None
 
 
 def _floats(rows: Iterable[Box | tuple[float, ...]]) -> np.ndarray:

@@ -28,6 +28,8 @@ def diagnose(evaluation: Evaluation) -> dict[str, np.ndarray]:
     rows = np.flatnonzero(best_per_group(outcomes.class_index, outcomes.score, positives) & ~outcomes.hit)
     rows = rows[np.argsort(-outcomes.score[rows], kind="stable")]
     found, labels, instances = outcomes.detections[rows], scene.labels, scene.instances
+    if evaluation.protocol == "photo":  # boxes play no part
+        return {name: rows if name == "wrong verb" else rows[:0] for name in KINDS}
     people = instances[scene.people]
 
     def names(objects: np.ndarray) -> np.ndarray:

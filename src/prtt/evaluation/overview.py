@@ -86,7 +86,7 @@ def _varied(dataset: Dataset, count: int) -> list[Photo]:
     seen = Counter[str]()
     turns = []
     for photo in dataset.photos:
-        verbs = {label.verb for label in photo.labels}
+        verbs = photo.verbs
         seen.update(verbs)
         turns.append(min((seen[verb] for verb in verbs), default=len(dataset.photos) + 1))
     return [dataset.photos[at] for at in sorted(range(len(turns)), key=turns.__getitem__)[:count]]

@@ -28,6 +28,7 @@ PROTOCOLS = {
     "vcoco": Protocol("V-COCO, official; all-point AP", vcoco.score_official),
     "sample": Protocol("role AP on filled roles, easier than V-COCO's Scenario 1; all-point AP", vcoco.score_sample),
     "generic": Protocol("both boxes at IoU 0.5 and the object's name, per verb; all-point AP", generic.score_generic),
+    "photo": Protocol("photos ranked by their best score for each verb, no boxes; all-point AP", generic.score_photos),
 }
 
 
@@ -37,7 +38,9 @@ def protocol_name(name: str | None, dataset: Dataset) -> str:
     if name == "official" and dataset.benchmark is None:
         raise PrttError("these labels are no benchmark's, so they have no official protocol: leave --protocol out")
     if name in ("default", "official"):
-        return dataset.benchmark or "generic"
+        return dataset.benchmark or ("photo" if dataset.photo_level else "generic")
     if name not in PROTOCOLS:
         raise PrttError(f"there is no protocol {name!r}: choose one of {', '.join(PROTOCOLS)}")
+    if dataset.photo_level and name != "photo":
+        raise PrttError(f"these labels have no boxes, which the protocol {name} needs: leave --protocol out")
     return name

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from prtt.core.annotations import Dataset
 from prtt.core.classes import HICO_VERBS, VCOCO_VERBS
 from prtt.core.errors import PrttError
 from prtt.core.interactions import Result
+from prtt.formats.fields import spelling_key
 
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
@@ -25,15 +26,17 @@ def predictions_of(
 ) -> Iterator[Result]:
     """The `top_k` best interactions of each photo, whatever their score, under the photo's name in the labels.
 
-    The vocabulary defaults to the model's one that has all the dataset's verbs. A photo that cannot be read raises,
-    or goes to `on_error` and is skipped.
+    The vocabulary defaults to the model's one that has all the dataset's verbs; the names of action folders are
+    typed. A photo that cannot be read raises, or goes to `on_error` and is skipped.
     """
     require_photos(dataset)
-    if vocabulary is None:
-        fitting = (name for name, verbs in _BENCHMARK_VERBS.items() if set(dataset.verbs) <= set(verbs))
+    typed: dict[str, Any] = {"verbs": dataset.verbs} if vocabulary is None and dataset.photo_level else {}
+    if vocabulary is None and not typed:
+        labelled = set(map(spelling_key, dataset.verbs))
+        fitting = (name for name, verbs in _BENCHMARK_VERBS.items() if labelled <= set(map(spelling_key, verbs)))
         vocabulary = next((name for name in fitting if name in detector.vocabularies), None)
     paths = [path for photo in dataset.photos if (path := dataset.path_of(photo))]
-    results = detector.predict_many(paths, vocabulary=vocabulary, threshold=0.0, top_k=top_k)
+    results = detector.predict_many(paths, vocabulary=vocabulary, threshold=0.0, top_k=top_k, **typed)
     for photo, result in zip(dataset.photos, results, strict=True):
         if not isinstance(result, PrttError):
             yield replace(result, image=photo.file_name)
@@ -43,7 +46,9 @@ def predictions_of(
             on_error(result)
 
 
-def require_photos(dataset: Dataset) -> None:
+def require_photos(dataset: Dataset, user: str = "a model") -> None:
+    if dataset.ambiguous:
+        raise PrttError(dataset.ambiguous[0])
     if dataset.image_dir is None:
         name = dataset.photos[0].file_name
-        raise PrttError(f"a model needs the photos, such as {name}, and none was found: give their folder as --images")
+        raise PrttError(f"{user} needs the photos, such as {name}, and none was found: give their folder as --images")

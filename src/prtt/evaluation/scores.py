@@ -13,7 +13,7 @@ from prtt.core.interactions import Result
 from prtt.evaluation.arrays import Scene
 from prtt.evaluation.outcomes import Outcomes
 from prtt.evaluation.protocols import PROTOCOLS, protocol_name
-from prtt.formats.datasets import SCORING_SPLITS, read_dataset
+from prtt.formats.datasets import SCORING_SPLITS, read_dataset, why_unlabelled
 from prtt.formats.predictions import iter_predictions
 from prtt.formats.sources import collector_paused
 
@@ -121,6 +121,6 @@ def evaluate(
 
 
 def scorable_protocol(protocol: str | None, dataset: Dataset) -> str:
-    if not any(photo.labels for photo in dataset.photos):
-        raise PrttError("the labels hold no interaction, so there is nothing to score")
+    if not any(photo.verbs for photo in dataset.photos):
+        raise PrttError(f"the labels hold no interaction, so there is nothing to score{why_unlabelled(dataset)}")
     return protocol_name(protocol, dataset)

@@ -1,23 +1,24 @@
 """What is wrong with a dataset, beyond what stops it from being read."""
 
-import hashlib
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import combinations
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from prtt.core.annotations import Dataset, Instance, Photo
 from prtt.core.errors import PrttError
+from prtt.formats.copies import overlap
 from prtt.formats.datasets import choose_split, read_dataset
 from prtt.formats.fields import spelling_key
 from prtt.formats.layouts import find_splits
 from prtt.formats.problems import DataError
-from prtt.media.images import image_size
+from prtt.media.images import verified_size
 
 _OVERHANG = 2  # pixels past the edge that a labelling tool's rounding explains
+_PERCENT = 101
+_SURE = 8  # boxes
+Size = tuple[int, int]
 
 
 class Finding(NamedTuple):
@@ -58,32 +59,51 @@ def check(
 
 def check_split(split: Split) -> Iterator[Finding]:
     dataset = split.dataset
-    if dataset.image_dir is None:
+    yield from (Finding("warning", "notes on reading", note) for note in dataset.notes)
+    yield from (Finding("error", "photos that two files could be", message) for message in dataset.ambiguous)
+    if dataset.image_dir is None and not dataset.ambiguous:
         level: Literal["error", "warning"] = "error" if (split.file.parent / "images").is_dir() else "warning"
         cause = "none of the photos was found: put them in images/ beside the labels, or give --images"
         yield Finding(level, "missing photos", f"{dataset.photos[0].file_name}: {cause}")
     for name, count in Counter(photo.file_name for photo in dataset.photos).items():
         if count > 1:
             yield Finding("error", "repeated photos", f"{name}: file name: listed {count} times")
+    sizes = []
     for photo in dataset.photos:
-        for finding in _check_photo(photo, dataset.path_of(photo)):
+        size, findings = _check_file(photo, dataset.path_of(photo))
+        sizes.append(size)
+        for finding in (*findings, *_check_labels(photo, size)):
             yield finding._replace(message=f"{photo.file_name}: {finding.message}")
+    yield from check_units(dataset.photos, sizes)
     yield from _check_names(dataset)
 
 
-def _check_photo(photo: Photo, path: Path | None) -> Iterator[Finding]:
+def check_units(photos: Sequence[Photo], sizes: Sequence[Size | None]) -> Iterator[Finding]:
+    """Boxes in percent all lie in the top left 100 x 100 pixels. A few real ones may, so a few get only a warning."""
+    if any(max(instance.box) > _PERCENT for photo in photos for instance in photo.instances):
+        return
+    large = [photo for photo, size in zip(photos, sizes, strict=True) if size and max(size) >= 2 * _PERCENT]
+    boxes = {instance.box for photo in large for instance in photo.instances}
+    if len(boxes) >= _SURE or any(side % 1 or side >= 95 for box in boxes for side in box):
+        cause = "no box reaches past 100, though the photos do: they seem to be in percent; give pixels"
+        yield Finding("error" if len(boxes) >= _SURE else "warning", "boxes in percent", f"boxes: {cause}")
+
+
+def _check_file(photo: Photo, path: Path | None) -> tuple[Size | None, list[Finding]]:
+    """The size that the boxes were drawn at, if it is known, and the findings."""
     size = (photo.width, photo.height) if photo.width and photo.height else None
-    if path is not None:
-        try:
-            actual = image_size(path)
-        except PrttError as error:
-            yield Finding("error", "missing or unreadable photos", f"file name: {error}")
-        else:
-            if size not in (None, actual):
-                cause = f"labelled as {photo.width} x {photo.height}, but the photo is {actual[0]} x {actual[1]}"
-                hint = "; were the boxes drawn before it was turned upright?" if size == actual[::-1] else ""
-                yield Finding("error", "wrong sizes", f"width and height: {cause}{hint}")
-            size = size or actual
+    try:
+        actual = None if path is None else verified_size(path)
+    except PrttError as error:
+        return size, [Finding("error", "missing or unreadable photos", f"file name: {error}")]
+    if size and actual and size != actual:
+        cause = f"labelled as {photo.width} x {photo.height}, but the photo is {actual[0]} x {actual[1]}"
+        hint = "; were the boxes drawn before it was turned upright?" if size == actual[::-1] else ""
+        return size, [Finding("error", "wrong sizes", f"width and height: {cause}{hint}")]
+    return size or actual, []
+
+
+def _check_labels(photo: Photo, size: Size | None) -> Iterator[Finding]:
     for instance in photo.instances:
         yield from _check_box(instance, size)
     for (person, target, verb), count in Counter((one.person, one.object, one.verb) for one in photo.labels).items():
@@ -98,7 +118,7 @@ def _check_photo(photo: Photo, path: Path | None) -> Iterator[Finding]:
                 yield Finding("warning", kind, f"verb {verb!r} of the {_named(photo.instances[person])}: {problem}")
 
 
-def _check_box(instance: Instance, size: tuple[int, int] | None) -> Iterator[Finding]:
+def _check_box(instance: Instance, size: Size | None) -> Iterator[Finding]:
     x1, y1, x2, y2 = instance.box
     if x2 <= x1 or y2 <= y1:
         yield Finding("warning", "empty boxes", f"{_named(instance)}: has no area")
@@ -112,7 +132,7 @@ def _check_box(instance: Instance, size: tuple[int, int] | None) -> Iterator[Fin
 
 
 def _check_names(dataset: Dataset) -> Iterator[Finding]:
-    if not any(photo.labels for photo in dataset.photos):
+    if not dataset.boxes_only and not any(photo.verbs for photo in dataset.photos):
         yield Finding("warning", "no interactions", "interactions: there are none")
     for field, names in (("verb", dataset.verbs), ("object", dataset.objects)):
         spellings = defaultdict(list)
@@ -125,33 +145,13 @@ def _check_names(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _overlap(a: Split, b: Split) -> Iterator[Finding]:
-    """Photos are compared by content where both splits have pixels, and else by name."""
-    if a.dataset.image_dir is None or b.dataset.image_dir is None:
-        theirs = {photo.file_name for photo in b.dataset.photos}
-        twins = [(photo.file_name, photo.file_name) for photo in a.dataset.photos if photo.file_name in theirs]
-    else:
-        digest = cache(_digest)
-        ours, others = _by_size(a.dataset), _by_size(b.dataset)
-        twins = []
-        for size in sorted(ours.keys() & others.keys()):
-            names = {digest(path): name for name, path in others[size]}
-            twins += [(name, names[digest(path)]) for name, path in ours[size] if digest(path) in names]
-    for name, twin in twins:
-        copy = "" if twin == name else f", as {twin}"
-        yield Finding("error", "photos in two splits", f"{a.source}: {name}: is also in {b.source}{copy}")
-
-
-def _by_size(dataset: Dataset) -> dict[int, list[tuple[str, Path]]]:
-    sizes = defaultdict(list)
-    for photo in dataset.photos:
-        if (path := dataset.path_of(photo)) and os.access(path, os.R_OK) and path.is_file():
-            sizes[path.stat().st_size].append((photo.file_name, path))
-    return sizes
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    for ours, theirs, copy in overlap(a.dataset, b.dataset):
+        start = f"{a.source}: {ours.file_name}"
+        if copy:
+            other = "" if theirs.file_name == ours.file_name else f", as {theirs.file_name}"
+            yield Finding("error", "photos in two splits", f"{start}: is also in {b.source}{other}")
+        else:
+            yield Finding("warning", "near-copies in two splits", f"{start}: is like {theirs.file_name} in {b.source}")
 
 
 def _named(instance: Instance) -> str:

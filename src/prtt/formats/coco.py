@@ -12,6 +12,7 @@ from prtt.core.annotations import Benchmark, Dataset, Instance, Label, Photo
 from prtt.core.body import KEYPOINT_COUNT, PART_STATES, PARTS
 from prtt.core.boxes import Box
 from prtt.core.classes import COCO_NAMES, PERSON
+from prtt.core.errors import PrttError
 from prtt.core.files import write_text
 from prtt.formats.fields import Coordinate, FourNumbers, HoiId, Name, Side, object_name
 from prtt.formats.problems import Problems, validated
@@ -28,6 +29,7 @@ class _Image:
     width: Side | None = None
     height: Side | None = None
     present_objects: tuple[Name, ...] | None = None
+    photo_actions: tuple[Name, ...] | None = None
 
 
 @dataclass(slots=True)
@@ -97,7 +99,7 @@ class _Origin:
 
 @dataclass(slots=True)
 class _File(InstancesFile):
-    interactions: list[_Interaction]
+    interactions: list[_Interaction] | None = None  # None in a plain COCO file
     verbs: list[Name] | None = None
     origin: _Origin = field(default_factory=_Origin)
 
@@ -111,8 +113,8 @@ class Instances:
         names = {category.id: object_name(category.name) for category in file.categories}
         self.objects = tuple(dict.fromkeys([PERSON, *names.values()]))
         self.photos = {
-            image.id: Photo(image.file_name, image.width, image.height, [], [], image.id, image.present_objects)
-            for image in file.images
+            x.id: Photo(x.file_name, x.width, x.height, [], [], x.id, x.present_objects, x.photo_actions)
+            for x in file.images
         }
         self.places: dict[int, tuple[Photo, int]] = {}
         for number, record in enumerate(file.annotations):
@@ -153,10 +155,17 @@ class Instances:
 
 def read_coco(content: object, path: Path) -> Dataset:
     file = validated(_File, content, path)
-    verbs = dict.fromkeys(file.verbs or sorted({record.verb for record in file.interactions}))
+    records, actions = file.interactions or [], {verb for image in file.images for verb in image.photo_actions or ()}
+    if file.interactions is None and file.verbs:
+        raise PrttError(f"{path}: interactions: is missing")
+    verbs = dict.fromkeys(file.verbs or sorted({record.verb for record in records} | actions))
     with Problems(path) as problems:
         instances = Instances(file, problems)
-        for number, record in enumerate(file.interactions):
+        for verb in sorted(actions - verbs.keys()):
+            problems.add("images: photo_actions", f"{verb!r} is not listed in `verbs`")
+        if actions and (records or any(image.photo_actions is None for image in file.images)):
+            problems.add("images: photo_actions", "must be on every image, in a file without interactions")
+        for number, record in enumerate(records):
             place = f"interactions[{number}]"
             if record.verb not in verbs:
                 problems.add(f"{place}.verb", f"{record.verb!r} is not listed in `verbs`")
@@ -176,6 +185,7 @@ def read_coco(content: object, path: Path) -> Dataset:
         distinct=origin.distinct,
         rare_classes=None if origin.rare_hoi_ids is None else frozenset(i - 1 for i in origin.rare_hoi_ids),
         caveats=origin.caveats,
+        boxes_only=file.interactions is None and not actions,
     )
 
 
@@ -187,6 +197,7 @@ def write_coco(dataset: Dataset, path: Path) -> None:
     for number, photo in enumerate(dataset.photos, 1):
         image_id = photo.image_id if len(own_ids) == len(dataset.photos) else number
         optional = {"width": photo.width, "height": photo.height, "present_objects": photo.present_objects}
+        optional["photo_actions"] = photo.actions
         images.append({"id": image_id, "file_name": photo.file_name} | _given(optional))
         first = len(annotations) + 1
         for annotation_id, instance in enumerate(photo.instances, first):
@@ -204,6 +215,8 @@ def write_coco(dataset: Dataset, path: Path) -> None:
         "annotations": annotations,
         "interactions": interactions,
     }
+    if dataset.boxes_only:  # an empty list would say that nobody does anything
+        del file["interactions"], file["verbs"]
     write_text(path, json.dumps(file) + "\n")
 
 

@@ -16,6 +16,7 @@ from prtt.core.detections import Detections
 from prtt.core.errors import PrttError
 from prtt.core.instances import with_instances
 from prtt.core.interactions import Instance
+from prtt.core.text import printable
 from prtt.formats import yolo
 from prtt.formats.coco import Attributes, corners, report_repeats
 from prtt.formats.fields import Coordinate, FourNumbers, Name, Side
@@ -87,9 +88,9 @@ class DetectionFile:
         whole = Path(os.path.abspath(path))  # noqa: PTH100 (a link's own name counts)
         matches = [self._photos[position] for position in self._index.matches(self._key(whole))]
         if len(matches) > 1:
-            raise PrttError(f"{self.path}: both {matches[0].name} and {matches[1].name} could be {path}")
+            raise PrttError(printable(f"{self.path}: both {matches[0].name} and {matches[1].name} could be {path}"))
         if not matches or _is_a_namesake(matches[0].name, whole):
-            like = (matches or self._photos)[0].name
+            like = printable((matches or self._photos)[0].name)
             raise PrttError(f"{self.path}: does not list the photo {path}; it lists others, such as {like}")
         (listed,), size = matches, image_size(path)
         if any(stated not in (None, actual) for stated, actual in zip(listed.stated_size, size, strict=True)):
@@ -204,4 +205,7 @@ def _is_a_namesake(listed: str, photo: Path) -> bool:
     if depth < 2:
         return False
     other = photo.parents[depth - 1].joinpath(*theirs[-depth:])
-    return os.access(other, os.R_OK) and other.is_file() and photo.is_file() and not filecmp.cmp(other, photo, False)
+    try:
+        return not filecmp.cmp(other, photo, shallow=False)
+    except (OSError, ValueError):
+        return False

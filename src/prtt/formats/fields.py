@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -30,6 +32,28 @@ def object_name(name: str) -> str:
 def spelling_key(name: str) -> str:
     """Equal for names that a person would take for one: `Pick up`, `pick_up` and `pick up.`."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).rstrip(". ")
+
+
+def spellings(names: Iterable[str], known: Sequence[str]) -> dict[str, str]:
+    """Each of `names` as `known` spells it, or as it is if `known` lacks it."""
+    by_key = {spelling_key(name): name for name in reversed(known)}
+    return {name: name if name in known else by_key.get(spelling_key(name), name) for name in names}
+
+
+def respelled(dataset: Dataset, verbs: Sequence[str], objects: Sequence[str]) -> Dataset:
+    """A copy whose classes are spelled as these are."""
+    verb, thing = spellings(dataset.verbs, verbs), spellings(dataset.objects, objects)
+    photos = [
+        replace(
+            photo,
+            instances=[replace(each, category=thing[each.category]) for each in photo.instances],
+            labels=[replace(each, verb=verb[each.verb]) for each in photo.labels],
+            actions=photo.actions and tuple(verb[each] for each in photo.actions),
+        )
+        for photo in dataset.photos
+    ]
+    verbs, objects = (tuple(dict.fromkeys(names.values())) for names in (verb, thing))
+    return replace(dataset, photos=photos, verbs=verbs, objects=objects)
 
 
 def from_one_based(box: Box) -> Box:

@@ -16,9 +16,11 @@ from prtt.formats.spreadsheet import Numbers, Sheet, read_sheet, write_sheet
 _CORNERS = ("x1", "y1", "x2", "y2")
 _EXTENTS = ("x", "y", "w", "h")
 _TEXT = ("image", "verb", "object")
+_MARKS = ("interactions_labelled", "iscrowd")  # of the row's person, or else of its object
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _SPELLINGS = {"xmin": "x1", "ymin": "y1", "xmax": "x2", "ymax": "y2", "width": "w", "height": "h"}
 _COLUMNS = (
-    {name: name for name in (*_TEXT, "width", "height")}
+    {name: name for name in (*_TEXT, "width", "height", *_MARKS)}
     | {f"{owner}_{side}": f"{owner}_{side}" for owner in ("person", "object") for side in _CORNERS + _EXTENTS}
     | {f"{owner}_{word}": f"{owner}_{side}" for owner in ("person", "object") for word, side in _SPELLINGS.items()}
     | {"file_name": "image", "filename": "image", "action": "verb", "image_width": "width", "image_height": "height"}
@@ -52,9 +54,6 @@ def read_pair_csv(path: Path) -> Dataset:
                 _add_row(row, numbers, "person_w" in positions, photos)
             except _CellError as error:
                 problems.add(f"line {line}, {error.args[0]}", error.args[1])
-    corners = [max(instance.box) for pairs in photos.values() for instance in pairs.photo.instances]
-    if corners and max(corners) <= 1.001:
-        raise PrttError(f"{path}: every box lies between 0 and 1: give pixels, not fractions of the photo")
     return dataset_of([pairs.photo for pairs in photos.values()])
 
 
@@ -62,7 +61,9 @@ def write_pair_csv(dataset: Dataset, path: Path) -> None:
     header = ["image", "width", "height", *(f"person_{side}" for side in _CORNERS), "verb", "object"]
     header += [f"object_{side}" for side in _CORNERS]
     rows = [[photo.file_name, photo.width, photo.height, *row] for photo in dataset.photos for row in _rows_of(photo)]
-    write_sheet(path, [header, *rows])
+    marked = any(_is_marked(instance) for photo in dataset.photos for instance in photo.instances)
+    header += _MARKS if marked else ()
+    write_sheet(path, [header, *(row[: len(header)] for row in rows)])
 
 
 def _positions(sheet: Sheet, path: Path) -> dict[str, int]:
@@ -72,12 +73,28 @@ def _positions(sheet: Sheet, path: Path) -> dict[str, int]:
     required = ["image", "verb", *(f"person_{side}" for side in sides)]
     if any(name and name.startswith("object") for name in names):
         required += ["object", *(f"object_{side}" for side in sides)]
+    elif strays := _object_columns_by_another_name(sheet.columns):
+        wanted = ", ".join(f"object_{side}" for side in sides)
+        raise PrttError(f"{path}: header: {', '.join(strays)} look like the object's: name them object, {wanted}")
     if missing := [name for name in required if name not in names]:
         raise PrttError(f"{path}: header: no column named {', '.join(missing)}")
-    used = [*required, "width", "height"]
+    used = [*required, "width", "height", *_MARKS]
     if repeated := [name for name, count in Counter(names).items() if name in used and count > 1]:
         raise PrttError(f"{path}: header: two columns stand for {repeated[0]}")
     return {name: names.index(name) for name in used if name in names}
+
+
+def _object_columns_by_another_name(columns: list[str]) -> list[str]:
+    """A second box that has a name beside it, or is called like an object. A face's box, say, is neither."""
+    unknown = [column for column in columns if column not in _COLUMNS]
+    sides = "|".join([*_CORNERS, *_EXTENTS, *_SPELLINGS, "left", "top", "right", "bottom"])
+    boxes = [column for column in unknown if re.fullmatch(rf".+?_?({sides})|({sides})_.+", column)]
+    owners = [re.sub(rf"^({sides})_|_?({sides})$", "", column) for column in boxes]
+    for owner, count in Counter(owners).items():
+        its = [column for column in unknown if owner in column.split("_") or column.startswith(owner)]
+        if count >= 4 and (len(its) > count or owner.startswith(("o", "item", "thing", "target", "tool"))):
+            return its
+    return []
 
 
 def _unify_spellings(rows: list[dict[str, str]]) -> None:
@@ -112,11 +129,11 @@ def _add_row(row: dict[str, str], numbers: Numbers, extents: bool, photos: dict[
     _set_size(pairs.photo, row, numbers)
     if person and "verb" in row:
         pairs.add(person, row["verb"], target, category)
-        return
-    if person:
-        pairs.instance(person, PERSON)
-    if target and category:
-        pairs.instance(target, category)
+    boxes = [pairs.instance(box, name) for box, name in ((person, PERSON), (target, category)) if box and name]
+    for column in (column for column in _MARKS if boxes and column in row):
+        if (value := _TRUTH.get(row[column].lower())) is None:
+            raise _CellError(column, f"{row[column][:40]!r} is not true or false")
+        setattr(pairs.photo.instances[boxes[0]], "crowd" if column == "iscrowd" else column, value)
 
 
 def _box(row: dict[str, str], owner: str, numbers: Numbers, extents: bool) -> Box | None:
@@ -154,18 +171,23 @@ def _number(row: dict[str, str], column: str, numbers: Numbers) -> float:
 
 
 def _rows_of(photo: Photo) -> Iterator[list[str | float | None]]:
-    """A row for each label, and for each box in no label. A row cannot say that a person is unlabelled."""
+    """A row for each label, for each box in no label, and for each box with a mark."""
     for label in photo.labels:
         target = None if label.object is None else photo.instances[label.object]
         yield _row(photo.instances[label.person], label.verb, target)
     used = {position for label in photo.labels for position in (label.person, label.object)}
-    alone = [i for at, i in enumerate(photo.instances) if at not in used and i.interactions_labelled and not i.crowd]
+    alone = [i for at, i in enumerate(photo.instances) if at not in used or _is_marked(i)]
     for instance in alone:
-        yield _row(instance, None, None) if instance.category == PERSON else _row(None, None, instance)
+        row = _row(instance, None, None) if instance.category == PERSON else _row(None, None, instance)
+        yield [*row[:-2], None if instance.interactions_labelled else "false", "true" if instance.crowd else None]
     if not photo.labels and not alone:
         yield _row(None, None, None)
 
 
 def _row(person: Instance | None, verb: str | None, target: Instance | None) -> list[str | float | None]:
     boxes = [[None] * 4 if i is None else [round(value, 6) for value in i.box] for i in (person, target)]
-    return [*boxes[0], verb, None if target is None else target.category, *boxes[1]]
+    return [*boxes[0], verb, None if target is None else target.category, *boxes[1], None, None]
+
+
+def _is_marked(instance: Instance) -> bool:
+    return instance.crowd or not instance.interactions_labelled

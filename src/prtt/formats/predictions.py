@@ -85,12 +85,21 @@ def as_dataset(results: Iterable[Result], threshold: float = 0.0) -> Dataset:
         if result.frame is not None:
             raise PrttError(f"{result.image}: frame {result.frame}: labels need photos; save the frames as files")
         name = validated(dict[str, Name], {"image": result.image}, "the predictions")["image"]
-        pairs = PairList(Photo(name, result.width, result.height))
-        for found in result.interactions:
-            if found.score >= threshold:
-                pairs.add(found.person_box, found.verb, found.object_box, found.object)
-        photos.append(pairs.photo)
+        photos.append(_draft(Photo(name, result.width, result.height), result, threshold))
     return dataset_of(photos)
+
+
+def _draft(photo: Photo, result: Result, threshold: float) -> Photo:
+    """Idle people and given boxes stay, since linking a box is quicker than drawing it."""
+    pairs = PairList(photo)
+    for found in result.interactions:
+        if found.score >= threshold:
+            pairs.add(found.person_box, found.verb, found.object_box, found.object)
+    named = {found.object_index for found in result.interactions}
+    for index, each in enumerate(result.instances):
+        if each.is_person or each.score >= threshold or index not in named:
+            pairs.instance(each.box, object_name(each.name))
+    return photo
 
 
 def _result(line: _Line, place: str, problems: Problems) -> Result:

@@ -61,7 +61,14 @@ def read_qpic(content: object, path: Path) -> Dataset:
     else:
         names = _numbered_names(images)
     with Problems(path) as problems:
-        photos = [_photo(image, names, benchmark, f"[{number}]", problems) for number, image in enumerate(images)]
+        # QPIC skips these too. If no photo is left, the mistake is the whole file's, and is reported.
+        skipped = [image.file_name for image in images if _points_past_its_boxes(image)]
+        photos = [
+            _photo(image, names, benchmark, f"[{number}]", problems)
+            for number, image in enumerate(images)
+            if len(skipped) == len(images) or not _points_past_its_boxes(image)
+        ]
+    note = "Photos with a pair that points past their boxes, left out: {}, such as {!r}."
     return Dataset(
         photos,
         tuple(dict.fromkeys(names.verbs.values())),
@@ -69,6 +76,7 @@ def read_qpic(content: object, path: Path) -> Dataset:
         benchmark=benchmark,
         distinct=benchmark == "vcoco",
         caveats=(_VCOCO_CAVEAT,) if benchmark == "vcoco" else (),
+        notes=(note.format(len(skipped), skipped[0]),) if skipped else (),
     )
 
 
@@ -101,6 +109,10 @@ def names_path(path: Path) -> Path:
 def _benchmark_of(file_names: Iterable[str]) -> Benchmark | None:
     prefixes = {name.rpartition("/")[2][:5] for name in file_names}
     return "hico" if prefixes == {"HICO_"} else "vcoco" if prefixes == {"COCO_"} else None
+
+
+def _points_past_its_boxes(image: _Image) -> bool:
+    return any(max(pair.subject_id, pair.object_id) >= len(image.annotations) for pair in image.hoi_annotation)
 
 
 def _numbered_names(images: list[_Image]) -> _Names:

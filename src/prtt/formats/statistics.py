@@ -10,7 +10,7 @@ from prtt.core.classes import PERSON
 @dataclass(frozen=True, slots=True)
 class Statistics:
     totals: dict[str, int]
-    verbs: dict[str, int]  # interactions of each verb, the commonest first
+    verbs: dict[str, int]  # interactions of each verb (photos, for photo-level labels), the commonest first
     objects: dict[str, int]  # interactions with each object, the commonest first
     per_photo: dict[int, int]  # how many photos have each number of interactions
 
@@ -22,6 +22,11 @@ def statistics(dataset: Dataset) -> Statistics:
     labels = [label for photo in photos for label in photo.labels]
     verbs = Counter(dict.fromkeys(dataset.verbs, 0))
     verbs.update(label.verb for label in labels)
+    if dataset.photo_level:
+        verbs.update(verb for photo in photos for verb in photo.verbs)
+        per_photo = Counter(len(photo.verbs) for photo in photos)
+        totals = {"photos": len(photos), "negative_photos": per_photo[0], "verbs": len(verbs)}
+        return Statistics(totals, dict(verbs.most_common()), {}, dict(sorted(per_photo.items())))
     objects = Counter(
         photo.instances[label.object].category for photo in photos for label in photo.labels if label.object is not None
     )

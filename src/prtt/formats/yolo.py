@@ -9,14 +9,16 @@ import numpy as np
 import yaml
 from pydantic import Field
 
+from prtt.core.annotations import Dataset, Instance, Photo
 from prtt.core.body import KEYPOINT_COUNT
+from prtt.core.classes import PERSON
 from prtt.core.detections import Detections
 from prtt.core.errors import PrttError
-from prtt.formats.fields import Index, Name
-from prtt.formats.paths import files_under, steps
-from prtt.formats.problems import validated
+from prtt.formats.fields import Index, Name, object_name
+from prtt.formats.paths import files_under, is_photo, steps
+from prtt.formats.problems import DataError, validated
 from prtt.formats.sources import read_text
-from prtt.media.images import IMAGE_SUFFIXES
+from prtt.media.images import image_size
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -78,7 +80,7 @@ class YoloDataset:
         """By `key`."""
         for found in (each for folder in self._folders() for each in files_under(folder)):
             entry = self.entries.get(key(found), Entry(None, None))
-            if found.suffix.lower() in IMAGE_SUFFIXES:
+            if is_photo(found):
                 self.entries[key(found)] = entry._replace(photo=found)
             elif found.suffix.lower() == ".txt" and not _is_about_the_dataset(found):
                 self.entries[key(found)] = entry._replace(boxes=found)
@@ -129,21 +131,43 @@ class YoloDataset:
         length = len(numbers) // 2 * 2 if polygon else 4 + points * depth
         if not length <= len(numbers) <= length + 2 or not np.isfinite(numbers).all():
             raise ValueError(f"should have a class and {length} finite numbers, not {len(numbers)}")
-        shape, (score, track) = np.array(numbers[:length]), [*numbers[length:], *(1.0, None)[len(numbers) - length :]]
+        shape, extra = np.array(numbers[:length]), numbers[length:]
+        score, track = extra[0] if extra else 1.0, int(extra[1]) if len(extra) == 2 else None
         if polygon:
             box = np.concatenate([shape.reshape(-1, 2).min(0), shape.reshape(-1, 2).max(0)])
         else:
             box = np.concatenate([shape[:2] - shape[2:4] / 2, shape[:2] + shape[2:4] / 2])
         if box.min() < -_OVERHANG or box.max() > 1 + _OVERHANG or (box[2:] < box[:2]).any():
             raise ValueError("a box is its centre, width and height as shares of the photo, from 0 to 1")
-        if score is None or not 0 <= score <= 1:
+        if not 0 <= score <= 1:
             raise ValueError(f"the confidence after the box should be from 0 to 1, not {score:g}")
         keypoints = np.zeros((KEYPOINT_COUNT, 3))
         if points == KEYPOINT_COUNT:  # other skeletons say nothing about COCO's joints
             given = shape[4:].reshape(points, depth).clip(-_OVERHANG, 2)
             keypoints[:, 2] = given[:, :2].any(1)
             keypoints[:, :depth] = given
-        return _Row(box, self.names[int(kind)], score, None if track is None else int(track), keypoints)
+        return _Row(box, self.names[int(kind)], score, track, keypoints)
+
+
+def read_yolo(file: Path) -> Dataset:
+    """The boxes of all splits, as a dataset that has no interactions yet."""
+    source, photos, problems = YoloDataset(file), [], []
+    for entry in source.entries.values():
+        try:
+            if entry.photo is None:
+                raise PrttError(f"{entry.boxes}: its photo, which gives the boxes their size, is not in images/")
+            size = image_size(entry.photo)
+            found = source.detections(entry, *size)
+        except PrttError as error:
+            problems.append(str(error))
+        else:
+            rows = zip(found.boxes.round(3).tolist(), found.names, strict=True)
+            instances = [Instance(tuple(box), object_name(name)) for box, name in rows]
+            photos.append(Photo(Path(os.path.relpath(entry.photo, source.root)).as_posix(), *size, instances))
+    if problems:
+        raise DataError(problems)
+    objects = dict.fromkeys([PERSON, *map(object_name, source.names.values())])
+    return Dataset(photos, (), tuple(objects), source.root, distinct=True, boxes_only=True)
 
 
 def key(path: Path) -> str:

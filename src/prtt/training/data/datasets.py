@@ -3,16 +3,18 @@
 import hashlib
 import logging
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from prtt.core.annotations import Dataset, Photo
 from prtt.core.errors import PrttError
+from prtt.core.text import printable
 from prtt.formats.checks import Split, check_split
-from prtt.formats.datasets import SCORING_SPLITS, choose_split, read_dataset
-from prtt.formats.layouts import find_image_dir
+from prtt.formats.copies import hold_out, overlap
+from prtt.formats.datasets import SCORING_SPLITS, choose_split, read_dataset, why_unlabelled
+from prtt.formats.fields import respelled
+from prtt.formats.layouts import locate_photos
 from prtt.formats.merging import merge_redrawn
 from prtt.media.images import image_size
 from prtt.training.engine.job import Job
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 def read_labels(job: Job, path: Path) -> Dataset:
     """A dataset for training without its photos."""
     dataset = read_dataset(path)
+    _warn(path, dataset.notes)
     job.depends_on(_digest(dataset))
     return replace(merge_redrawn(dataset), image_dir=None)
 
@@ -45,52 +48,79 @@ def read_other_photos(job: Job, path: Path, images: Path | None, nearby: Path | 
     """As `read_photos`, for labels besides `data`. Their photos are at `images`, or else near them, or at `nearby`."""
     dataset = read_dataset(path, None, images)
     if dataset.image_dir is None and nearby is not None:
-        dataset.image_dir = find_image_dir([photo.file_name for photo in dataset.photos], path, nearby)
+        locate_photos(dataset, path, nearby)
     if dataset.image_dir is None:
         raise PrttError(f"{path}: none of its photos was found: name their folder, as in --set hake.images=DIR")
     return merge_redrawn(_checked(job, dataset, path))
 
 
 def _checked(job: Job, dataset: Dataset, path: Path) -> Dataset:
-    if dataset.image_dir is None:
+    if dataset.image_dir is None and not dataset.ambiguous:
         raise PrttError(f"{path}: none of its photos was found: put them in images/ beside it, or give --images")
-    findings = list(check_split(Split(path.name, path, dataset)))
+    findings = list(check_split(Split(path.name, path, replace(dataset, notes=()))))
     if errors := [finding for finding in findings if finding.level == "error"]:
         more = f" (`prtt data check` lists all {len(errors)} errors)" if len(errors) > 1 else ""
         raise PrttError(f"{path}: {errors[0].message}{more}")
+    _warn(path, dataset.notes)
     for kind, count in Counter(finding.kind for finding in findings).items():
         log.warning("warning: %s: %s (%d); see `prtt data check`", path, kind, count)
     for photo in dataset.photos:
-        file = dataset.image_dir / photo.file_name
+        file = photo_path(dataset, photo)
         photo.width, photo.height = image_size(file)
         job.depends_on((file.stat().st_size, file.stat().st_mtime_ns))
     job.depends_on(_digest(dataset))
     return dataset
 
 
-def training_photos(job: Job) -> Dataset:
+def training_photos(job: Job, *, photo_level: bool = False) -> Dataset:
+    """`photo_level` says that the recipe can also learn from `Photo.actions`, as a folder for each action gives."""
     dataset = read_photos(job, job.data)
-    if not any(photo.labels for photo in dataset.photos):
-        raise PrttError(f"{job.data}: the labels hold no interaction, so there is nothing to learn")
+    if dataset.photo_level and not photo_level:
+        raise PrttError(f"{job.data}: folders of photos have no boxes, which this recipe needs")
+    if not any(photo.verbs for photo in dataset.photos):
+        cause = f"the labels hold no interaction, so there is nothing to learn{why_unlabelled(dataset)}"
+        raise PrttError(f"{job.data}: {cause}")
     return dataset
 
 
-def train_and_val(job: Job, val_share: float, seed: int) -> tuple[Dataset, Dataset]:
-    """Without `val`, a share of `data` is held out, but never the last training photo of a verb."""
-    dataset = training_photos(job)
-    if job.val is not None:
-        return dataset, read_photos(job, job.val, validation=True)
-    verbs = [{label.verb for label in photo.labels} for photo in dataset.photos]
-    left, held = Counter(verb for its in verbs for verb in its), set[int]()
-    for index in np.random.default_rng(seed).permutation(len(verbs)).tolist():
-        wanted = len(held) < val_share * len(verbs) or (verbs[index] and not any(verbs[n] for n in held))
-        if wanted and all(left[verb] > 1 for verb in verbs[index]):
-            held.add(index)
-            left.subtract(verbs[index])
-    if not any(verbs[index] for index in held):
-        raise PrttError(f"{job.data}: too few labelled photos to hold any out for validation: add more, or give --val")
-    train, val = ([p for n, p in enumerate(dataset.photos) if (n in held) == side] for side in (False, True))
-    return replace(dataset, photos=train), replace(dataset, photos=val)
+def train_and_val(job: Job, val_share: float, seed: int, *, photo_level: bool = False) -> tuple[Dataset, Dataset]:
+    """No photo has a copy on the other side. Without `job.val`, a share of the data is held out: see `hold_out`."""
+    dataset = training_photos(job, photo_level=photo_level)
+    if job.val is None:
+        try:
+            train, val, notes = hold_out(dataset, val_share, seed)
+        except PrttError as error:
+            raise PrttError(f"{job.data}: {error}, or give --val") from error
+        _warn(job.data, notes)
+        return train, val
+    val = respelled(read_photos(job, job.val, validation=True), dataset.verbs, dataset.objects)
+    if val.photo_level and not photo_level:
+        raise PrttError(f"{job.val}: folders of photos have no boxes, which this recipe needs")
+    return _apart_from(val, dataset, job.val), val
+
+
+def _apart_from(val: Dataset, train: Dataset, path: Path) -> Dataset:
+    shared = overlap(train, val)
+    copies = {each.first.file_name: each.second.file_name for each in shared if each.copy}
+    rest = [photo for photo in train.photos if photo.file_name not in copies]
+    # V-COCO's trainval holds its val, and users cannot change a benchmark's splits.
+    if copies and not (rest and train.benchmark and train.benchmark == val.benchmark):
+        ours, theirs = next(iter(copies.items()))
+        raise PrttError(
+            f"{path}: {len(copies):,} of the training photos are also here, such as {ours} as {theirs}, so the score "
+            "would be too good: leave --val out, or make both files with `prtt data split`"
+        )
+    if copies:
+        log.info("%d training photos are also in %s, and only validate", len(copies), path)
+    if near := [each for each in shared if not each.copy]:
+        example = f"{near[0].first.file_name} and {near[0].second.file_name}"
+        _warn(path, [f"{len(near):,} training photos have near-copies here, such as {example}: they raise the score"])
+    return replace(train, photos=rest)
+
+
+def _warn(path: Path, notes: Iterable[str]) -> None:
+    for note in notes:
+        log.warning("warning: %s: %s", path, printable(note))
 
 
 def photo_path(dataset: Dataset, photo: Photo) -> Path:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -161,11 +160,6 @@ class PaperRecipe(Settings):
         else:
             train, val = train_and_val(job, self.val_share, self.schedule.seed)
             scorable_protocol(self.protocol, val)
-            held_out = {val.path_of(photo) for photo in val.photos}
-            rest = [photo for photo in train.photos if train.path_of(photo) not in held_out]
-            if not rest:
-                log.warning("warning: every training photo is in --val, so validation measures only the fit")
-            train = replace(train, photos=rest or train.photos)  # V-COCO's trainval includes its val
         for dataset in filter(None, (train, val)):
             _check_classes(dataset, self.model)
         log.info("%d photos to train on, %d to validate", len(train.photos), len(val.photos) if val else 0)
