@@ -9,6 +9,7 @@ import typer
 
 from prtt.cli.ablate import ablate
 from prtt.cli.data import data
+from prtt.cli.download import download
 from prtt.cli.evaluate import evaluate
 from prtt.cli.explain import explain
 from prtt.cli.export import export
@@ -49,6 +50,7 @@ app.command()(ablate)
 app.command()(explain)
 app.command()(export)
 app.command()(serve)
+app.command()(download)
 app.add_typer(data, name="data")
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from prtt.core.body import KEYPOINT_COUNT
 from prtt.core.errors import PrttError
 from prtt.nn.boxes import sides
-from prtt.pretrained.hub import fetch
+from prtt.pretrained.hub import explained, fetch, load_whole
 
 
 class ExternalPose:
@@ -16,19 +16,15 @@ class ExternalPose:
         import transformers
 
         folder = fetch(source, "config.json", "preprocessor_config.json", "model.safetensors")
-        transformers.logging.disable_progress_bar()
-        try:
-            if (kind := transformers.AutoConfig.from_pretrained(folder).model_type) != "vitpose":
+        with explained(f"cannot load the pose model {source}"):
+            kind = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type
+            if kind != "vitpose":
                 raise PrttError(f"{source} is a {kind} model, not a pose model of the ViTPose family")
-            model, report = transformers.VitPoseForPoseEstimation.from_pretrained(folder, output_loading_info=True)
+            model = load_whole(transformers.VitPoseForPoseEstimation, folder, source)
             self._processor = transformers.VitPoseImageProcessor.from_pretrained(folder)
-        except PrttError:
-            raise
-        except Exception as error:  # transformers lets the errors of JSON, safetensors and torch through
-            raise PrttError(f"cannot load the pose model {source} ({type(error).__name__})") from error
-        if report["missing_keys"] or model.config.num_labels != KEYPOINT_COUNT:
+        if model.config.num_labels != KEYPOINT_COUNT:
             raise PrttError(f"{source} does not hold a whole model for COCO's {KEYPOINT_COUNT} keypoints")
-        self._model, self._device = model.eval().to(device), device
+        self._model, self._device = model.to(device), device
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor, person_boxes: Tensor, sizes: Tensor) -> Tensor:
