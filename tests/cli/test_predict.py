@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +16,7 @@ from prtt.batch.journal import open_journal
 from prtt.cli.main import main
 from prtt.core.files import atomic_path
 from prtt.core.interactions import Instance, Interaction
-from prtt.media.cameras import Camera
+from prtt.media.live import Camera
 from tests.media.test_images import png_header
 from tests.scenes import SceneDetector, scene, write_clip
 
@@ -396,3 +397,20 @@ prtt.cli.main.app(["predict", *{arguments}])
         theirs.touch()
         assert run(*arguments)[0] == 0
     assert files() == ["o.jsonl", "o/another-run.mp4", "o/walk.prtt.mp4", "o/walk.prtt.png", "walk.mp4"]
+
+
+def test_a_recorders_folder_is_read_whatever_the_names_and_the_rest_is_counted(run):
+    pytest.importorskip("av")
+    Path("in").mkdir()
+    images = [scene(step) for step in range(10)]
+    for name in ("a.ts", "b.asf", "c.h264", "d.mkv"):
+        write_clip(Path("in", name), images)
+    Path("in/d.mkv").rename("in/d.001")
+    images[0].save("in/e.gif", save_all=True, append_images=images[1:], duration=100)
+    images[0].save("in/still.gif")
+    for name in ("app.ts", "notes.txt", "more.txt"):
+        Path("in", name).write_text("export const a = 1;\n")
+    code, out, err = run("in", "--jsonl", "-")
+    counts = Counter(Path(json.loads(line)["image"]).name for line in out.splitlines())
+    assert counts == {"a.ts": 5, "b.asf": 5, "c.h264": 5, "d.001": 5, "e.gif": 5, "still.gif": 1}
+    assert (code, err) == (0, "Left out of in, as neither photo nor video: 3 other files (2 .txt, 1 .ts)\n")

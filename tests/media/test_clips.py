@@ -6,8 +6,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from prtt import PrttError
-from prtt.media.cameras import Camera
 from prtt.media.clips import Clip
+from prtt.media.frames import filter_chain
+from prtt.media.live import Camera
 from prtt.media.mp4 import write_mp4
 from tests.scenes import box_of, scene, write_clip
 
@@ -16,7 +17,7 @@ av = pytest.importorskip("av")
 WALK = [scene(2 * step) for step in range(40)]
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".avi", ".ts", ".flv"])
+@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".avi", ".ts", ".flv", ".asf", ".h264"])
 def test_sampling_gives_the_right_frames_with_their_times(tmp_path, suffix):
     clip = Clip(write_clip(tmp_path / f"walk{suffix}", WALK))
     frames = list(clip.frames(2))
@@ -114,3 +115,69 @@ def test_a_slow_reader_gets_a_cameras_newest_frame():
 def test_a_missing_camera_gets_one_line(tmp_path):
     with pytest.raises(PrttError, match=r"cannot open camera:.*no such file"):
         Camera(str(tmp_path / "video0"), driver="v4l2")
+
+
+def test_the_fields_of_an_interlaced_frame_are_not_shown_as_a_comb(tmp_path):
+    with av.open(str(tmp_path / "tv.mpg"), "w") as container:
+        stream = container.add_stream("mpeg2video", 25, {"flags": "+ilme+ildct", "b": "4M"})
+        stream.width, stream.height = 192, 96
+        for step in range(6):
+            woven = np.array(scene(24 * step, holding=False))
+            woven[1::2] = np.asarray(scene(24 * step + 12, holding=False))[1::2]
+            frame = av.VideoFrame.from_ndarray(woven).reformat(format="yuv420p")
+            graph = filter_chain(frame, ("setfield", "tff"))
+            graph.vpush(frame)
+            container.mux(stream.encode(graph.vpull()))
+        container.mux(stream.encode())
+    frames = list(Clip(tmp_path / "tv.mpg").frames())
+    assert [(frame.number, frame.time) for frame in frames] == [(n, pytest.approx(n / 25)) for n in range(6)]
+    for frame in frames:
+        rows = np.asarray(frame.image.convert("L"), float)[20:70]
+        assert np.abs(np.diff(rows, axis=0)).mean() < 1, "the comb has 9.5"
+
+
+def test_an_hdr_copy_shows_the_colours_of_the_original(tmp_path):
+    colours = np.array([[[255, 255, 255], [200, 60, 40], [40, 120, 200], [110, 110, 110]]]).repeat(32, 0).repeat(16, 1)
+    # BT.1886 to light with white at 100 nits, BT.2087 to wide primaries, and SMPTE ST 2084.
+    to_wide = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
+    light = ((colours / 255) ** 2.4 @ to_wide.T / 100) ** 0.1593
+    signal = ((0.8359 + 18.8516 * light) / (1 + 18.6875 * light)) ** 78.8438
+    with av.open(str(tmp_path / "hdr.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 10, width=64, height=32, pix_fmt="gbrp16le")
+        stream.codec_context.color_trc, stream.codec_context.color_primaries = 16, 9
+        frame = av.VideoFrame.from_ndarray((65535 * signal).astype(np.uint16), "rgb48le")
+        container.mux([*stream.encode(frame), *stream.encode()])
+    (frame,) = Clip(tmp_path / "hdr.mkv").frames()
+    assert np.abs(np.asarray(frame.image) - colours).max() < 16 < np.abs(255 * signal - colours).mean()
+
+
+def joined(folder, *pieces):
+    path = folder / "joined.ts"
+    path.write_bytes(b"".join(write_clip(folder / "piece.ts", *piece).read_bytes() for piece in pieces))
+    return Clip(path)
+
+
+def test_recordings_joined_end_to_end_are_read_whole_though_their_clock_and_size_change(tmp_path):
+    wide, tall = [each.resize((384, 192)) for each in WALK[:7]], [scene(size=(96, 192))] * 7
+    clip = joined(tmp_path, [WALK[:27]], [wide], [tall])
+    frames = list(clip.frames())
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(41) / 10)
+    assert [frame.image.size for frame in frames] == [(192, 96)] * 34 + [(96, 192)] * 7
+    assert clip.warning is None
+
+
+def test_a_clock_that_jumps_is_no_damage_but_a_hole_is(tmp_path):
+    clip = joined(tmp_path, [WALK[:7]], [WALK[:7], [3600 + step / 10 for step in range(7)]])
+    assert [frame.time for frame in clip.frames(1)] == [0, 3600]
+    assert clip.warning is None
+    noisy = [Image.effect_noise((64, 64), 40).convert("RGB") for _ in range(10)]
+    whole = write_clip(tmp_path / "hole.ts", noisy).read_bytes()
+    (tmp_path / "hole.ts").write_bytes(whole[: 188 * 12] + whole[188 * 15 :])
+    list((clip := Clip(tmp_path / "hole.ts")).frames())
+    assert "damaged" in clip.warning
+
+
+def test_a_frame_past_the_limit_is_refused_by_name(tmp_path):
+    (tmp_path / "huge.y4m").write_bytes(b"YUV4MPEG2 W8400 H8400 F25:1 Ip C420jpeg\nFRAME\n")
+    with pytest.raises(PrttError, match="8400 x 8400 are over the limit of 8192 x 8192"):
+        Clip(tmp_path / "huge.y4m")

@@ -50,7 +50,9 @@ class Batch:
         outputs: Outputs,
         report: Report,
         processes: ProcessGroup,
+        timeout: float,
     ) -> None:
+        self._timeout = timeout
         self._detector, self._options, self._video_options = detector, options, video_options
         self._detections, self._outputs, self._report, self._processes = detections, outputs, report, processes
         self._writers: list[tuple[LineOutput, Callable[[str], None]]] = []
@@ -161,14 +163,15 @@ class Batch:
 
     def _video(self, job: _Job) -> None:
         try:
-            source = job.source.open()
+            source = job.source.open(self._timeout)
         except PrttError as error:
             self._report.problem(str(error))
             return
         drawings = self._outputs.drawings(job.source)
-        options = self._options | self._video_options | {"annotate": next(iter(drawings), None)}
-        live = job.source.kind != "clip"
-        analysis = VideoAnalysis(self._detector, source, **options, **({"on_update": self._announce} if live else {}))
+        options, live = self._options | self._video_options, job.source.kind != "clip"
+        if live:
+            options["on_update"] = self._announce
+        analysis = VideoAnalysis(self._detector, source, annotate=next(iter(drawings), None), **options)
         length = min(filter(None, [source.duration, options["until"]]), default=None)
         self._journal.begin(job.key)
         with _stopped_by_signals(analysis.stop) if live else nullcontext(), closing(iter(analysis)) as results:

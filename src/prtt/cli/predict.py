@@ -29,7 +29,7 @@ from prtt.core.errors import PrttError
 def predict(
     sources: Annotated[
         list[str] | None,
-        Argument(metavar="SOURCE", help="Photos, videos, folders of them, or camera:0. By default, a sample photo."),
+        Argument(metavar="SOURCE", help="Photos, videos, folders, camera:0 or a stream's URL. By default, a sample."),
     ] = None,
     model: ModelFolder = None,
     vocabulary: VocabularyName = None,
@@ -65,6 +65,9 @@ def predict(
     ] = None,
     fps: Annotated[float, Option(metavar="RATE", help="Video: frames to analyse per second.")] = 5.0,
     until: Annotated[float | None, Option(metavar="SECONDS", help="Video: stop at this time.")] = None,
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="Streams: give up after this long without a frame; inf never does.")
+    ] = 30.0,
     every_frame: Annotated[
         bool, Option("--every-frame", help="Video: run the whole network on every analysed frame. Slower.")
     ] = False,
@@ -91,7 +94,8 @@ def predict(
         raise PrttError("give --detector or --detections, not both: given boxes need no detector")
     group = ProcessGroup.launched()
     report = Report(tables=jsonl is None and csv is None, bar=group.leads)
-    found = find_sources(sources or [_sample_photo()], report.problem if group.leads else lambda problem: None)
+    listeners = (report.problem, report.note) if group.leads else (lambda text: None,) * 2
+    found = find_sources(sources or [_sample_photo()], *listeners)
     if found:
         outputs = Outputs(jsonl, csv, draw, events or [], summary or [])
         outputs.check(found, group, detections)
@@ -109,7 +113,7 @@ def predict(
             chosen: dict[str, Any] = {} if detector is None else {"detector": detector}
             loaded = Detector.from_pretrained(model, device=group.device(device), fast=fast, int8=not fp32, **chosen)
         video_options = {"fps": fps, "until": until, "every_frame": every_frame}
-        Batch(loaded, options, video_options, boxes, outputs, report, group).run(found)
+        Batch(loaded, options, video_options, boxes, outputs, report, group, timeout).run(found)
     if report.problems:  # a launcher stops every process when one fails, but by now all have finished
         raise typer.Exit(1)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from prtt.core.errors import PrttError, needs_extra
 from prtt.core.files import atomic_path
@@ -27,6 +27,8 @@ def write_mp4(path: Path, rate: float) -> Iterator[Callable[[Image.Image, float]
         nonlocal last_tick
         if last_tick < 0:
             stream.width, stream.height = (side + side % 2 for side in image.size)  # 4:2:0 needs even sides
+        elif abs(image.width / image.height - stream.width / stream.height) > 0.05:  # the source changed its shape
+            image = ImageOps.pad(image, (stream.width, stream.height))
         frame = reformatter.reformat(
             av.VideoFrame.from_image(image),
             stream.width,

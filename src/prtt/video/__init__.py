@@ -1,7 +1,7 @@
 """Interactions in video: tracked people and objects, smoothed scores, and events."""
 
-from prtt.media.cameras import Camera
 from prtt.media.clips import Clip
+from prtt.media.live import Camera, Stream
 from prtt.video.analysis import VideoAnalysis
 from prtt.video.event_files import EventLog, events_csv, events_json, write_events
 from prtt.video.events import Event, find_events
@@ -17,6 +17,7 @@ __all__ = [
     "InteractionTotal",
     "InteractionTracker",
     "PersonTotals",
+    "Stream",
     "Update",
     "VideoAnalysis",
     "draw_timeline",

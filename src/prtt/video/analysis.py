@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from prtt.core.errors import PrttError
-from prtt.media.cameras import Camera
+from prtt.media.addresses import is_url
 from prtt.media.clips import Clip
 from prtt.media.frames import Frame
+from prtt.media.live import LiveSource, Stream
 from prtt.result import Result
 from prtt.video.annotation import annotated
 from prtt.video.events import Event
@@ -29,7 +30,7 @@ class VideoAnalysis:
     """Iterate over it, once, for a Result per analysed frame. Then read `events`, `totals`, `duration` and `warning`.
 
     Args:
-        source: a video file's path, a Clip or a Camera.
+        source: a video file's path, a stream's URL, a Clip, a Stream or a Camera.
         fps: frames to analyse per second of video.
         until: stop after this many seconds of video.
         annotate: where to write an annotated MP4.
@@ -40,7 +41,7 @@ class VideoAnalysis:
     def __init__(
         self,
         detector: Detector,
-        source: str | os.PathLike[str] | Clip | Camera,
+        source: str | os.PathLike[str] | Clip | LiveSource,
         *,
         fps: float = 5.0,
         until: float | None = None,
@@ -51,7 +52,11 @@ class VideoAnalysis:
         self._until = math.inf if until is None else until
         if not self._until > 0:
             raise PrttError("until must be above 0 seconds")
-        self.source = source if isinstance(source, Clip | Camera) else Clip(source)
+        if isinstance(source, str | os.PathLike):
+            source = Stream(os.fspath(source)) if is_url(source) else Clip(source)
+        elif not isinstance(source, Clip | LiveSource):
+            raise PrttError("the source must be a path, a URL or a Camera; give your own frames to InteractionTracker")
+        self.source = source
         self._annotate = None if annotate is None else Path(annotate)
         if self._annotate and isinstance(self.source, Clip) and self._annotate.resolve() == self.source.path.resolve():
             raise PrttError(f"the annotated video would overwrite {self.source.name}; give it another name")
@@ -77,12 +82,14 @@ class VideoAnalysis:
 
     @property
     def warning(self) -> str | None:
-        """One line, if the video was truncated or damaged, or the camera went away."""
+        """One line, if the video was truncated or damaged, or a live source went away."""
         return self.source.warning
 
     def stop(self) -> None:
         """Take no more frames: iteration ends soon, with whole output. For other threads and signal handlers too."""
         self._stopped = True
+        if isinstance(self.source, LiveSource):
+            self.source.stop()
 
     def __iter__(self) -> Generator[Result, None, None]:
         if self._started:

@@ -196,7 +196,7 @@ class InteractionTracker:
                 each,
                 person_id=person.id,
                 person_index=place[person],
-                object_id=target and target.id,
+                object_id=None if target is None else target.id,
                 object_index=place.get(target),
             )
             for (person, _, target), each in shown.items()
