@@ -150,7 +150,7 @@ def test_a_split_finds_its_photos_and_shares_none(run, command, out):
             save_photo(Path(folder, f"{number}.jpg"), number // 2)
     code, printed, notes = run(f"data split {command}")
     assert code == 0 and "val.json: 2 photos" in printed and "10 photos have copies" in notes
-    assert run(f"data check {out}/train.json {out}/val.json")[1].endswith("errors: 0, warnings: 0\n")
+    assert run(f"data check {out}")[1].endswith("errors: 0, warnings: 0\n")
     assert "--overwrite" in run(f"data split {command}")[2]
 
 

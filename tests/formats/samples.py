@@ -42,7 +42,7 @@ def _region(name, category, x, y, width, height):
 _RESULTS = [
     _region("a", "person", 10, 10, 20, 50),
     _region("b", "Person", 50, 10, 20, 50),
-    _region("c", "cup", 20, 20, 5, 5),
+    _region("c", "Cup.", 20, 20, 5, 5),
     {"id": "b", "type": "choices", "from_name": "verbs", "value": {"choices": ["wave"]}},
     {"type": "relation", "from_id": "c", "to_id": "a", "direction": "left", "labels": ["hold", "drink from"]},
     {"type": "relation", "from_id": "a", "to_id": "b", "direction": "left", "labels": ["push"]},

@@ -58,7 +58,7 @@ def test_a_photo_must_be_listed_once_and_at_its_size(tmp_path):
 
 
 def test_a_results_list_takes_its_names_from_the_file_beside_it(tmp_path):
-    results = save(tmp_path / "results.json", [{"image_id": 1, "category_id": 5, "bbox": [1, 2, 3, 4], "score": 0.5}])
+    results = save(tmp_path / "results.json", [{"image_id": "1", "category_id": 5, "bbox": [1, 2, 3, 4], "score": 0.5}])
     with pytest.raises(PrttError, match="needs a COCO file beside it"):
         read_detections(results)
     save(tmp_path / "val.json", coco("a.jpg", "b.jpg"))
@@ -125,6 +125,15 @@ def test_yolo_lines(tmp_path, line, expected):
         found = file.for_photo(path)
         assert found.boxes.tolist() == [[50, 25, 150, 75]]
         assert (found.scores[0], found.ids[0], found.keypoints[0, 0, 0]) == expected
+
+
+def test_yolo_boxes_are_not_lost_to_an_unusual_name_or_folder(tmp_path):
+    save(tmp_path / "classes.txt", "person")
+    save(tmp_path / "notes.txt", "shot in May")
+    for name in ("test", "b"):
+        save(tmp_path / f"labels/{name}.txt", "0 0.5 0.5 0.5 0.5")
+    photos = photo(tmp_path / "images/test.jpg"), photo(tmp_path / "photos/b.jpg")
+    assert [len(read_detections(tmp_path).for_photo(each)) for each in photos] == [1, 1]
 
 
 def test_predictions_give_their_instances_or_else_the_boxes_of_their_pairs(tmp_path):

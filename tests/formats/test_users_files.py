@@ -152,6 +152,20 @@ def test_a_benchmarks_photo_is_read_in_the_frame_of_its_labels(tmp_path, labels,
     assert errors(tmp_path / labels) == []
 
 
+@pytest.mark.parametrize("turn", [5, 6, 7, 8])
+def test_predictions_on_the_turned_photo_are_scored_in_the_frame_of_the_labels(tmp_path, turn):
+    exif, image = Image.Exif(), Image.new("RGB", (640, 480))
+    exif[0x0112] = turn
+    image.paste("white", BOB)
+    image.save(tmp_path / "0.jpg", "PNG", exif=exif)
+    (result,) = predicted([(read_image(tmp_path / "0.jpg").getbbox(), "stand", None, None, 0.9)])
+    result.width, result.height = 480, 640
+    scored = evaluate(
+        labelled([(BOB, "stand", None, None)], benchmark="vcoco", image_dir=tmp_path), [result], "generic"
+    )
+    assert scored.scene.detections.boxes.tolist() == [[list(BOB), [0] * 4]] and not scored.notes
+
+
 def test_check_refuses_a_photo_that_training_could_not_read(tmp_path):
     path = save_photo(tmp_path / "x.jpg")
     path.write_bytes(path.read_bytes()[:-2])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from itertools import chain
@@ -9,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from prtt.core.annotations import Dataset, Photo
+from prtt.core.annotations import BenchmarkPath, Dataset, Photo
 from prtt.core.boxes import Box
 from prtt.core.classes import PERSON
 from prtt.core.errors import PrttError
@@ -17,6 +18,7 @@ from prtt.core.interactions import Result
 from prtt.formats.checks import check_units
 from prtt.formats.fields import spelling_key
 from prtt.formats.paths import PathIndex, is_foreign, steps
+from prtt.media.images import to_labelled_frame
 
 NONE = -1
 """In an array of positions: no object, no class or no match."""
@@ -106,8 +108,6 @@ class Scene:
                 continue
             if at in blocks:
                 raise PrttError(f"the predictions list {photos[at].file_name} twice, the second time as {result.image}")
-            if photos[at].width and (photos[at].width, photos[at].height) != (result.width, result.height):
-                resized.append(result.image)
             sizes[at] = result.width, result.height
             blocks[at] = _floats(
                 (
@@ -115,7 +115,10 @@ class Scene:
                     *(found.score, *found.person_box, *(found.object_box or _NO_BOX)),
                 )
                 for found in result.interactions
-            )
+            ).reshape(-1, 12)
+            if (photos[at].width, photos[at].height) != sizes[at]:
+                turned = self._turn_back(photos[at], sizes[at], blocks[at])
+                resized += [result.image] if photos[at].width and not turned else []
         if not blocks:
             theirs = f"they name {strangers[0]!r}" if strangers else "there are none"
             raise PrttError(f"no prediction is for a photo of the labels, such as {photos[0].file_name!r}: {theirs}")
@@ -125,13 +128,22 @@ class Scene:
         self._note(resized, "Photos whose size differs between labels and predictions")
         for finding in check_units(photos, [sizes.get(at) for at in range(len(photos))]):
             self.notes.append(f"The labels' {finding.message}.")
-        table = np.concatenate([blocks[at] for at in sorted(blocks)]).reshape(-1, 12)
+        table = np.concatenate([blocks[at] for at in sorted(blocks)])
         photo, verb, category = table[:, :3].astype(int).T
         self._check_verbs(verb)
         actions = np.array([self._verbs[name] for each in photos for name in each.actions or ()], int)
         self._note_unpredicted("verbs", self._verbs.names, np.append(self.labels.verb, actions), verb)
         self._note_unpredicted("objects", self._objects.names, self.labels.object, category)
         return Detections(photo, verb, category, table[:, 4:].reshape(-1, 2, 4), table[:, 3])
+
+    def _turn_back(self, photo: Photo, size: tuple[int, int], block: np.ndarray) -> bool:
+        """`prtt predict` applies a photo's EXIF turn, which a benchmark's labels lack. True if `block` was changed."""
+        boxes = found = block[:, 4:].reshape(-1, 2, 4)
+        if isinstance(path := self.dataset.path_of(photo), BenchmarkPath):
+            with suppress(PrttError):  # scoring needs no photos
+                boxes = to_labelled_frame(found, size, path)
+                block[:, 4:] = np.where(found.any(-1, keepdims=True), boxes, 0).reshape(-1, 8)
+        return boxes is not found
 
     def _check_verbs(self, predicted: np.ndarray) -> None:
         known, names = self.dataset.verbs, self._verbs.names

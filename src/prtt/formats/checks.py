@@ -51,8 +51,10 @@ def check(
             findings += [Finding("error", f"problems that stop {file.name} from being read", m) for m in messages]
     for one in splits:
         findings += [Finding(f.level, f.kind, f"{one.source}: {f.message}") for f in check_split(one)]
+    # Beside both of its halves, `labels` is what they were split from.
+    wholes = {"trainval", "labels"} if {"train", "val"} <= {one.name for one in splits} else {"trainval"}
     for a, b in combinations(splits, 2):
-        if "trainval" not in (a.name, b.name) or not {a.name, b.name} & {"train", "val"}:
+        if not ({a.name, b.name} & wholes and {a.name, b.name} & {"train", "val"}):
             findings += _overlap(a, b)
     return splits, findings
 

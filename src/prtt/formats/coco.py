@@ -14,11 +14,13 @@ from prtt.core.boxes import Box
 from prtt.core.classes import COCO_NAMES, PERSON
 from prtt.core.errors import PrttError
 from prtt.core.files import write_text
-from prtt.formats.fields import Coordinate, FourNumbers, HoiId, Name, Side, object_name
+from prtt.formats.fields import Coordinate, FourNumbers, HoiId, Name, Side, object_name, spelling_key
 from prtt.formats.problems import Problems, validated
 
 _STATE_POSITIONS = {
-    (part.name, state): (p, s) for p, part in enumerate(PARTS) for s, state in enumerate(PART_STATES[p])
+    (spelling_key(part.name), spelling_key(state)): (p, s)
+    for p, part in enumerate(PARTS)
+    for s, state in enumerate(PART_STATES[p])
 }
 
 
@@ -247,7 +249,7 @@ def report_repeats(key: str, ids: Sequence[int | str], problems: Problems) -> No
 def _part_states(parts: list[_Part], place: str, problems: Problems) -> tuple[tuple[int, int], ...]:
     states = []
     for number, record in enumerate(parts):
-        if state := _STATE_POSITIONS.get((record.part, record.state)):
+        if state := _STATE_POSITIONS.get((spelling_key(record.part).strip(), spelling_key(record.state).strip())):
             states.append(state)
         else:
             problems.add(f"{place}.parts[{number}]", f"HAKE has no part {record.part!r} in state {record.state!r}")

@@ -27,12 +27,13 @@ from prtt.formats.sources import collector_paused, read_json, suffix_of
 from prtt.media.images import image_size
 
 _FORMS = "a COCO .json file, a YOLO dataset (its folder or data.yaml), or .jsonl predictions"
+_ImageId = Annotated[int | str, Field(union_mode="left_to_right")]  # "7" is 7
 _NO_KEYPOINTS = (0.0,) * (3 * KEYPOINT_COUNT)
 
 
 @dataclass(slots=True)
 class _Image:
-    id: int | str
+    id: _ImageId
     file_name: Name
     width: Side | None = None
     height: Side | None = None
@@ -52,7 +53,7 @@ class _Catalogue:
 
 @dataclass(slots=True)
 class _Annotation:
-    image_id: int | str
+    image_id: _ImageId
     category_id: int
     bbox: FourNumbers
     id: int | None = None
@@ -120,7 +121,7 @@ def read_detections(path: Path | str) -> DetectionFile:
 def _yolo(dataset: yolo.YoloDataset) -> list[_Listed]:
     return [
         _Listed(str(entry.photo or entry.boxes), (None, None), partial(dataset.detections, entry))
-        for entry in dataset.entries.values()
+        for entry in dataset.entries
     ]
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
@@ -21,14 +22,15 @@ Index = Annotated[int, Field(ge=0)]
 HoiId = Annotated[int, Field(ge=1, le=len(HICO_CLASSES))]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1024, pattern=r"^\P{Cc}*$")]
 
-_COCO_SPELLINGS = {name.replace(" ", gap): name for name in OBJECTS for gap in " _-"}
+_COCO_OBJECTS = frozenset(OBJECTS)
 
 
 def object_name(name: str) -> str:
     """COCO's spelling for a COCO object (`Cell_Phone` is `cell phone`). Other names stay as they are."""
-    return _COCO_SPELLINGS.get(name.lower(), name)
+    return name if name in _COCO_OBJECTS or spelling_key(name) not in _COCO_OBJECTS else spelling_key(name)
 
 
+@lru_cache(4096)
 def spelling_key(name: str) -> str:
     """Equal for names that a person would take for one: `Pick up`, `pick_up` and `pick up.`."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name).casefold()).rstrip(". ")

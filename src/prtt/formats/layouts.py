@@ -143,7 +143,7 @@ def _loosely(path: str) -> str:
 def find_image_dir(file_names: Sequence[str], labels: Path, images: Path | None = None) -> Path | None:
     """The folder that holds the most of these photos: in or under `images` if given, else near the label file."""
     match = _BENCHMARK_PHOTO.match(file_names[0]) if file_names else None
-    home = labels.absolute().parent
+    home = _homes(labels)[0]
     if images is not None:
         bases = [images]
     elif match:
@@ -163,7 +163,7 @@ def find_image_dir(file_names: Sequence[str], labels: Path, images: Path | None 
 
 def _homes(labels: Path) -> list[Path]:
     """The folders that the labels' paths may start from. Those of predictions start where the command was run."""
-    home = labels.absolute().parent
+    home = Path(os.path.abspath(labels)).parent  # noqa: PTH100 (links stay)
     homes = [home, home.parent] if home.name in _LABEL_FOLDERS else [home]
     return [*homes, Path.cwd()] if suffix_of(labels) == ".jsonl" else homes
 

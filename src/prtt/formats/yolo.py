@@ -76,15 +76,8 @@ class YoloDataset:
         self.root = Path(os.path.abspath(file.parent))  # noqa: PTH100 (links stay)
         if self.root.name == "labels" and file.suffix == ".txt":
             self.root = self.root.parent
-        self.entries: dict[str, Entry] = {}
-        """By `key`."""
-        for found in (each for folder in self._folders() for each in files_under(folder)):
-            entry = self.entries.get(key(found), Entry(None, None))
-            if is_photo(found):
-                self.entries[key(found)] = entry._replace(photo=found)
-            elif found.suffix.lower() == ".txt" and not _is_about_the_dataset(found):
-                self.entries[key(found)] = entry._replace(boxes=found)
-        if not any(entry.boxes for entry in self.entries.values()):
+        self.entries = _entries([self.root]) or _entries(self._folders())
+        if not self.entries:
             raise PrttError(f"{file}: no .txt file of boxes was found: put them in labels/, beside images/")
 
     def detections(self, entry: Entry, width: int, height: int) -> Detections:
@@ -105,8 +98,6 @@ class YoloDataset:
     def _folders(self) -> list[Path]:
         """The config's folders are often another machine's, so they count only if its own folder has no boxes."""
         config = self._config
-        if any(each.suffix == ".txt" and not _is_about_the_dataset(each) for each in files_under(self.root)):
-            return [self.root]
         splits = [each for each in (config.train, config.val, config.test) if each]
         names = [name for each in splits for name in ([each] if isinstance(each, str) else each)]
         photos = [self.root / (config.path or "") / name for name in names]
@@ -152,7 +143,7 @@ class YoloDataset:
 def read_yolo(file: Path) -> Dataset:
     """The boxes of all splits, as a dataset that has no interactions yet."""
     source, photos, problems = YoloDataset(file), [], []
-    for entry in source.entries.values():
+    for entry in source.entries:
         try:
             if entry.photo is None:
                 raise PrttError(f"{entry.boxes}: its photo, which gives the boxes their size, is not in images/")
@@ -176,8 +167,22 @@ def key(path: Path) -> str:
     return "/".join([*(folder for folder in folders if folder not in ("images", "labels")), Path(name).stem])
 
 
-def _is_about_the_dataset(file: Path) -> bool:
-    return file.stem.lower().split(".")[0] in ("classes", "readme", "license", "train", "val", "valid", "test")
+def _entries(folders: list[Path]) -> list[Entry]:
+    """A photo without a text file is background only where its neighbours have theirs."""
+    files = [file for folder in folders for file in files_under(folder)]
+    photos = {key(file) for file in files if is_photo(file)}
+    boxes = {
+        key(file): file
+        for file in files
+        if file.suffix.lower() == ".txt"
+        and (key(file) in photos or ("labels" in file.parts[-3:] and file.name != "classes.txt"))
+    }
+    labelled = {each.rpartition("/")[0] for each in boxes}
+    entries = {each: Entry(None, file) for each, file in boxes.items()}
+    for each, file in ((key(file), file) for file in files if is_photo(file)):
+        if each.rpartition("/")[0] in labelled:
+            entries[each] = Entry(file, boxes.get(each))
+    return list(entries.values())
 
 
 def _mapping(file: Path) -> dict[str, object]:

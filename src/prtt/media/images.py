@@ -67,6 +67,20 @@ def verified_size(path: Path) -> tuple[int, int]:
     return _read(path, 1)[1]
 
 
+def to_labelled_frame(boxes: np.ndarray, size: tuple[int, int], path: BenchmarkPath) -> np.ndarray:
+    """Boxes [..., 4] that were found in a picture of `size`, turned back if that was the photo after a quarter turn."""
+    with _opened(path) as (image, applied):
+        turn = _orientation(image)
+        if turn == applied or size == image.size or size != _upright_size(image, turn):
+            return boxes
+    x1, y1, x2, y2 = np.moveaxis(boxes, -1, 0)
+    if turn in (6, 7):
+        x1, x2 = size[0] - x2, size[0] - x1
+    if turn in (7, 8):
+        y1, y2 = size[1] - y2, size[1] - y1
+    return np.stack([y1, x1, y2, x2], -1)
+
+
 def _read(source: ImageSource, short_side: int | None) -> tuple[Image.Image, tuple[int, int]]:
     with _opened(source) as (opened, orientation):
         size = _upright_size(opened, orientation)
