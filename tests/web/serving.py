@@ -20,11 +20,14 @@ class WebDetector(SceneDetector):
     def __init__(self, seconds=0.0):
         super().__init__()
         self.seconds, self.calls, self.network = seconds, [], threading.Lock()
+        self.open = threading.Event()  # clear it to make calls wait
+        self.open.set()
 
     def warm_up(self):
         pass
 
     def predict(self, source, **options):
+        assert self.open.wait(30)
         result = super().predict(source, **options)
         self.calls.append(options)
         with self.network:
@@ -39,7 +42,7 @@ def served(detector, limits=None, **options):
     """Yield a client of a running server."""
     with server.listen("127.0.0.1", 0) as listener:
         url = server.url_of(listener)
-        running = server.create_server(create_app(detector, limits, **options))
+        running = server.Server(create_app(detector, limits, **options))
         thread = threading.Thread(target=running.run, args=([listener],))
         thread.start()
         try:

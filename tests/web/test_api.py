@@ -1,6 +1,5 @@
 import json
 import sys
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -38,7 +37,7 @@ def test_a_photo_gets_the_line_that_the_command_writes(client, command):
     answer = post(client, "café.png", threshold="0.1", verbs="wash, dry")
     assert answer.text == written
     assert [each["verb"] for each in answer.json()["interactions"]] == ["wash", "stand"]
-    assert schema.Prediction(**answer.json()).model_dump(mode="json") == answer.json()
+    assert schema.Prediction(**answer.json()).model_dump(mode="json", exclude_unset=True) == answer.json()
 
 
 def test_a_clip_gets_the_frames_and_events_that_the_command_writes(client, command, clip):
@@ -49,13 +48,36 @@ def test_a_clip_gets_the_frames_and_events_that_the_command_writes(client, comma
     assert answer["events"] == json.loads(Path("events.json").read_text())
     assert [(event["verb"], event["start"], event["end"]) for event in answer["events"]] == [("hold", 2, 4)]
     assert answer["warning"] is None
-    assert schema.ClipPrediction(**answer).model_dump(mode="json") == answer
+    assert schema.ClipPrediction(**answer).model_dump(mode="json", exclude_unset=True) == answer
+
+
+def test_given_boxes_come_back_as_instances_with_their_ids(client):
+    given = [{"box": [60, 5, 70, 15], "name": "mug", "score": 0.3}, {"box": [1, 2, 30, 40], "name": "person", "id": 7}]
+    answer = post(client, detections=json.dumps(given)).json()
+    assert answer["instances"] == [given[0], given[1] | {"score": 1}]
+    (found,) = answer["interactions"]
+    assert (found["object"], found["person_index"], found["object_index"], found["person_id"]) == ("mug", 1, 0, 7)
+    assert post(client, detections=json.dumps(answer["instances"])).json() == answer
+    columns = {"boxes": [x["box"] for x in given], "names": ["mug", "person"], "scores": [0.3, 1], "ids": [None, 7]}
+    assert post(client, detections=json.dumps(columns)).json() == answer
+    assert post(client, detections="[]").json()["instances"] == []
+
+
+def test_a_name_keeps_its_quotes(client):
+    assert post(client, 'the "best" 100%20.png').json()["image"] == 'the "best" 100%20.png'
+
+
+def test_every_field_is_described(client):
+    schemas = client.get("/openapi.json").json()["components"]["schemas"]
+    fields = {f"{name}.{key}": field for name, each in schemas.items() for key, field in each["properties"].items()}
+    assert "PhotoForm.detections" in fields
+    assert [name for name, field in fields.items() if not field.get("description")] == []
 
 
 def test_options_reach_the_detector(client, fake):
     post(client, verbs=["wash,dry", " wash ", "fold"], only_objects="cup", top_k="3", vocabulary="")
     expected = {"vocabulary": None, "verbs": ["wash", "dry", "fold"], "only_verbs": None, "only_objects": ["cup"]}
-    assert fake.calls == [expected | {"threshold": None, "top_k": 3}]
+    assert fake.calls == [expected | {"threshold": None, "top_k": 3, "objects": None, "detections": None}]
 
 
 @pytest.mark.parametrize(
@@ -63,13 +85,20 @@ def test_options_reach_the_detector(client, fake):
     [
         ({"content": b""}, 422, "the file is empty"),
         ({"content": b"not a photo"}, 422, "damaged, or not a JPEG"),
-        ({"content": png()[:150]}, 422, "truncated"),
+        ({"content": png()[:150]}, 422, "cannot read a.png: the file is truncated"),
         ({"name": "a.mp4"}, 415, "post it to /predict/video"),
         ({"name": "a.mp4", "content": b"not a clip", "path": "/predict/video"}, 422, "cannot read a.mp4"),
         ({"path": "/predict/video", "fps": "nan"}, 422, "fps: input should be a finite number"),
         ({"threshold": "2"}, 422, "threshold: input should be less than or equal to 1"),
         ({"vocabulary": "unknown"}, 422, "no vocabulary 'unknown'"),
-        ({"verbs": "wash" * 5000}, 400, "maximum size of 16KB"),
+        ({"verbs": "wash" * 300_000}, 400, "maximum size of 1024KB"),
+        ({"detections": "[1, 2"}, 422, "detections is not JSON"),
+        ({"detections": "[[1, 2, 30, 40]]"}, 422, "detections must be a list such as"),
+        ({"detections": '[{"box": [1, 2, 30, 40], "name": 0}]'}, 422, "a name as text"),
+        ({"detections": '[{"box": [1, 2, 30], "name": "person"}]'}, 422, "must have the shape"),
+        ({"detections": '[{"box": [1, 2, 30, 40], "name": "cup", "conf": 1}]'}, 422, "no field 'conf'"),
+        ({"detections": '[{"box": [500, 2, 530, 40], "name": "cup"}]'}, 422, "outside the photo of 192 x 96"),
+        ({"path": "/predict/video", "detections": "[]"}, 422, "there is no option 'detections'"),
         ({"colour\u2028": "red"}, 422, "there is no option 'colour\\u2028'"),
         ({"path": "/predict?threshold=0.1"}, 422, "form fields"),
     ],
@@ -117,19 +146,16 @@ def test_a_truncated_clip_gives_what_could_be_read(client, clip):
 
 
 @pytest.mark.parametrize("path", ["/predict/video", "/page/clip"])
-def test_work_stops_and_the_upload_is_deleted_when_the_client_leaves(path, monkeypatch, tmp_path, caplog):
-    long = write_clip(tmp_path / "long.mp4", [scene()] * 200).read_bytes()
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    fake = WebDetector(seconds=0.03)
-    with served(fake) as client:
+def test_work_stops_and_its_place_is_freed_when_the_client_leaves(path, tmp_path, caplog):
+    long = write_clip(tmp_path / "long.mp4", [scene(holding=n % 4 < 2) for n in range(600)]).read_bytes()
+    fake = WebDetector(seconds=0.1)
+    with served(fake, Limits(queue=1)) as client:
         request = client.build_request("POST", path, files={"file": ("long.mp4", long)})
         with connected(client, request):
-            wait_until(lambda: len(fake.calls) > 6)
-            assert list(scratch.iterdir())
-        wait_until(lambda: not list(scratch.iterdir()))
-    assert len(fake.calls) < 50  # of 100
-    assert not caplog.records
+            wait_until(lambda: len(fake.calls) > 2)
+        wait_until(lambda: post(client).status_code == 200)
+    assert len(fake.calls) < 20
+    assert not [record for record in caplog.records if record.levelname != "INFO"]
 
 
 def test_a_failure_of_the_model_is_a_500_that_frees_its_place(fake, monkeypatch):
@@ -157,8 +183,15 @@ def test_the_command_listens_on_loopback_with_the_limits_given(command, monkeypa
         seen.update(address=sockets[0].getsockname(), limits=self.config.app.state.service.limits)
         raise KeyboardInterrupt
 
+    def load(*_, **options):
+        seen.update(options)
+        return WebDetector()
+
     monkeypatch.setattr("uvicorn.Server.run", run)
-    said = command("serve", "--port", "0", "--max-upload", "7", "--max-clip", "8", "--max-queue", "9").err
+    prtt.Detector.from_pretrained = load
+    limits = "--max-upload", "7", "--max-clip", "8", "--max-queue", "9"
+    said = command("serve", "--port", "0", "--detector", "our/detector", *limits).err
+    assert seen["detector"] == "our/detector"
     assert f"Serving on http://127.0.0.1:{seen['address'][1]}" in said
     assert seen["address"][0] == "127.0.0.1"
     assert seen["limits"] == Limits(upload_mb=7, clip_seconds=8, queue=9)

@@ -24,6 +24,7 @@ from prtt.cli.options import (
     words,
 )
 from prtt.core.errors import PrttError
+from prtt.core.files import sample_photo
 
 
 def predict(
@@ -95,7 +96,7 @@ def predict(
     group = ProcessGroup.launched()
     report = Report(tables=jsonl is None and csv is None, bar=group.leads)
     listeners = (report.problem, report.note) if group.leads else (lambda text: None,) * 2
-    found = find_sources(sources or [_sample_photo()], *listeners)
+    found = find_sources(sources or [str(sample_photo())], *listeners)
     if found:
         outputs = Outputs(jsonl, csv, draw, events or [], summary or [])
         outputs.check(found, group, detections)
@@ -127,9 +128,3 @@ def _long_lived() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def _sample_photo() -> str:
-    from matplotlib import get_data_path
-
-    return str(Path(get_data_path(), "sample_data", "grace_hopper.jpg"))

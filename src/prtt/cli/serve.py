@@ -1,12 +1,12 @@
 """`prtt serve`."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from prtt.cli.options import Device, Fast, ModelFolder
+from prtt.cli.options import DetectorName, Device, Fast, ModelFolder
 from prtt.core.errors import needs_extra
 from prtt.web.limits import Limits
 
@@ -15,6 +15,7 @@ _USUAL = Limits()
 
 def serve(
     model: ModelFolder = None,
+    detector: DetectorName = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 opens it to the network.")
     ] = "127.0.0.1",
@@ -41,12 +42,13 @@ def serve(
 
         from prtt import Detector
 
-        detector = Detector.from_pretrained(model, device=device, fast=fast)
-        detector.warm_up()
+        chosen: dict[str, Any] = {} if detector is None else {"detector": detector}
+        loaded = Detector.from_pretrained(model, device=device, fast=fast, **chosen)
+        loaded.warm_up()
         hosts = [*(allow_host or []), *([] if server.is_loopback(listener) else [host])]
-        app = create_app(detector, Limits(max_upload, max_clip, max_queue), hosts=hosts)
+        app = create_app(loaded, Limits(max_upload, max_clip, max_queue), hosts=hosts)
         if not server.is_loopback(listener):
             typer.echo("warning: there is no login; anyone who can reach this port can use the model", err=True)
         typer.echo(f"Serving on {server.url_of(listener)} (Ctrl-C stops it)", err=True)
         with suppress(KeyboardInterrupt):
-            server.create_server(app, log_requests=log_requests).run([listener])
+            server.Server(app, log_requests=log_requests).run([listener])

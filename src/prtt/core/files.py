@@ -57,6 +57,13 @@ def cache_dir() -> Path:
     return Path(os.environ.get("PRTT_CACHE") or user_cache_path("prtt"))
 
 
+def sample_photo() -> Path:
+    """A public-domain portrait that matplotlib ships."""
+    from matplotlib import get_data_path
+
+    return Path(get_data_path(), "sample_data", "grace_hopper.jpg")
+
+
 def output_suffix(path: Path, known: Collection[str]) -> str:
     """The suffix, in lower case, that says in which format `path` is to be written."""
     if path.suffix.lower() not in known:

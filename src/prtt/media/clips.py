@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
@@ -51,12 +52,16 @@ class Clip:
             yield from displayed(decoding.frames(), fps, decoding.pixel_aspect)
             self.end, self.warning = decoding.end, decoding.warning
 
+    def open_file(self) -> io.BufferedReader:
+        """A new reader at the first byte. The server's uploads, which have no path, give their own."""
+        return self.path.open("rb")
+
     @contextmanager
     def _open(self) -> Iterator[Decoding]:
         with needs_extra("video", "Video"):
             import av
         try:
-            with self.path.open("rb") as file:
+            with self.open_file() as file:
                 if not file.peek(1):
                     raise PrttError(f"cannot read {self.name}: the file is empty")
                 with av.open(

@@ -1,26 +1,31 @@
 """The public HTTP API."""
 
 from contextlib import closing
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Request, Response
 from fastapi.responses import JSONResponse
 
 from prtt.media.clips import VIDEO_SUFFIXES
-from prtt.web.schema import ClipForm, ClipPrediction, Health, Info, PhotoForm, Prediction, Problem
+from prtt.web.schema import ClipForm, ClipPrediction, Health, Info, Limits, PhotoForm, Prediction, Problem
 from prtt.web.service import CurrentJob
 
 router = APIRouter()
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
+    200: {"description": "The answer."},
+    400: {"model": Problem, "description": "The form is malformed, has several files, or a text field over 1 MB."},
+    403: {"model": Problem, "description": "The host name or the origin is not allowed."},
+    408: {"model": Problem, "description": "The upload stalled."},
     413: {"model": Problem, "description": "The upload or the clip is over its limit."},
     422: {"model": Problem, "description": "The file cannot be read, or an option is wrong."},
-    503: {"model": Problem, "description": "Busy: the queue is full. Try again after Retry-After seconds."},
-    "4XX": {"model": Problem, "description": "Any other mistake in the request."},
+    503: {"model": Problem, "description": "Busy, or stopping. Try again after Retry-After seconds."},
 }
+_NOT_A_PHOTO = {"model": Problem, "description": "The file is a clip."}
 
 
-@router.post("/predict", response_model=Prediction, responses=_PROBLEMS)
+@router.post("/predict", response_model=Prediction, responses=_PROBLEMS | {415: _NOT_A_PHOTO})
 async def predict(form: Annotated[PhotoForm, File()], job: CurrentJob) -> Response:
     """The interactions in a photo: the JSON that the command line writes."""
     result = await job.run(lambda: job.predict(form))
@@ -29,12 +34,13 @@ async def predict(form: Annotated[PhotoForm, File()], job: CurrentJob) -> Respon
 
 @router.post("/predict/video", response_model=ClipPrediction, responses=_PROBLEMS)
 async def predict_video(form: Annotated[ClipForm, File()], job: CurrentJob) -> Response:
-    """The events in a clip, and the tracked interactions in each analysed frame."""
+    """The events in a clip, each person's totals, and the tracked interactions in each analysed frame."""
     upload = await job.run(lambda: job.open_clip(form))
     analysis = upload.analysis
     frames = [frame.to_dict() async for frame in job.each(job.cleanup.enter_context(closing(iter(analysis))))]
-    summary = {"video": form.name, "duration": round(analysis.duration, 3), "warning": upload.warning}
-    answer = summary | {"events": [event.to_dict() for event in analysis.events], "frames": frames}
+    summary = {"video": form.label, "duration": round(analysis.duration, 3), "warning": upload.warning}
+    answer = summary | {"events": [event.to_dict() for event in analysis.events]}
+    answer |= {"totals": [person.to_dict() for person in analysis.totals], "frames": frames}
     return await job.run(lambda: JSONResponse(answer))
 
 
@@ -44,9 +50,10 @@ async def info(request: Request) -> Info:
     service = request.app.state.service
     return Info(
         threshold=service.detector.threshold,
+        has_verb_thresholds=bool(service.detector.config.scoring.verb_thresholds),
         vocabularies=list(service.detector.vocabularies),
         video_suffixes=sorted(VIDEO_SUFFIXES),
-        limits=service.limits,
+        limits=Limits(**asdict(service.limits)),
     )
 
 

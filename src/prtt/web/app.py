@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from prtt.core.errors import PrttError
+from prtt.media.images import MAX_PIXELS
 from prtt.web import api, page
 from prtt.web.guard import Guard, problem_response
 from prtt.web.limits import Limits
@@ -38,12 +39,13 @@ def create_app(detector: Detector, limits: Limits | None = None, *, hosts: Itera
     app = FastAPI(
         title="PRTT",
         summary="Who does what to which object, and with which body part.",
+        description=f"A photo may have up to {MAX_PIXELS // 10**6} megapixels, and a text field up to 1 MB.",
         version=version("prtt-hoi"),
         lifespan=lifespan,
         docs_url=None,  # both of FastAPI's pages load their scripts from a CDN
         redoc_url=None,
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
-        form_limits={"max_files": 1, "max_fields": 256, "max_part_size": 16 * 1024},
+        form_limits={"max_files": 1, "max_fields": 256, "max_part_size": 2**20},
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
@@ -61,6 +63,8 @@ async def _answer_failure(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException(status_code=400) if "multipart" not in request.headers.get("content-type", "").lower():
             problem = HTTPException(422, _HOW_TO_UPLOAD)  # curl --data-binary calls a bare photo a form
+        case HTTPException(status_code=400) if error.detail.startswith("Too many files"):
+            problem = HTTPException(400, "send one file in each request, and any detections as a text field")
         case HTTPException():
             problem = error
         case RequestValidationError():

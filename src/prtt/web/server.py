@@ -1,11 +1,12 @@
 """The listening socket, and uvicorn on it."""
 
 import ipaddress
+import logging
 import os
 import socket
 
 import uvicorn
-from starlette.types import ASGIApp
+from fastapi import FastAPI
 
 from prtt.core.errors import PrttError
 
@@ -35,7 +36,17 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def create_server(app: ASGIApp, *, log_requests: bool = False) -> uvicorn.Server:
-    """Start it with `.run([listener])`."""
-    level = "info" if log_requests else "warning"
-    return uvicorn.Server(uvicorn.Config(app, ws="none", log_level=level, timeout_graceful_shutdown=_GRACE_SECONDS))
+class Server(uvicorn.Server):
+    """Start it with `.run([listener])`. On SIGTERM or Ctrl-C, photos get their answers, and clips end early."""
+
+    def __init__(self, app: FastAPI, *, log_requests: bool = False) -> None:
+        level = "info" if log_requests else "warning"
+        super().__init__(uvicorn.Config(app, ws="none", log_level=level, timeout_graceful_shutdown=_GRACE_SECONDS))
+        self._service = app.state.service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.stopping = True
+        logging.getLogger("prtt").info("Stopping.")
+        # After the grace or a second Ctrl-C, uvicorn cancels what is left, and would print a traceback for each.
+        logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
+        await super().shutdown(sockets)

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import shutil
+import io
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path, PurePath
-from tempfile import TemporaryDirectory
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import anyio
 from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from prtt.core.interactions import Result
 from prtt.media.clips import VIDEO_SUFFIXES
+from prtt.result import Result
 from prtt.video import Clip, VideoAnalysis
 from prtt.web.limits import Limits
 from prtt.web.schema import ClipForm, PhotoForm
+from prtt.web.uploads import NamelessClip
 
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
@@ -39,6 +39,7 @@ class Service:
         # Always the same few threads, because torch and the allocator keep buffers for each one that calls them.
         self.threads = ThreadPoolExecutor(_THREADS, "prtt-serve")
         self.turns = anyio.Semaphore(_THREADS)
+        self.stopping = False
 
 
 class Job:
@@ -58,20 +59,21 @@ class Job:
         return outcome
 
     async def each(self, items: Iterator[T]) -> AsyncIterator[T]:
-        """A turn for each item, so that photos do not wait for a whole clip."""
+        """A turn for each item, so that photos do not wait for a whole clip, nor does a server that is told to stop."""
         while (item := await self.run(lambda: next(items, None))) is not None:
             yield item
+            if self._service.stopping:
+                raise HTTPException(503, "the server was stopped", {"Retry-After": "10"})
 
     def predict(self, form: PhotoForm, **overrides: Any) -> Result:
-        if PurePath(form.name).suffix.lower() in VIDEO_SUFFIXES:
-            raise HTTPException(415, f"{form.name} is a clip; post it to /predict/video")
-        return replace(self.detector.predict(form.file.file, **form.options | overrides), image=form.name)
+        if PurePath(form.label).suffix.lower() in VIDEO_SUFFIXES:
+            raise HTTPException(415, f"{form.label} is a clip; post it to /predict/video")
+        photo = io.BytesIO(form.file.file.read())
+        photo.name = form.label  # for the reader's messages
+        return replace(self.detector.predict(photo, **form.options | overrides), image=form.label)
 
     def open_clip(self, form: ClipForm, **overrides: Any) -> UploadedClip:
-        path = Path(self.cleanup.enter_context(TemporaryDirectory(prefix="prtt-")), "clip")
-        with path.open("wb") as copy:
-            shutil.copyfileobj(form.file.file, copy)
-        clip = Clip(path, name=form.name)
+        clip = NamelessClip(form.file.file, form.label)
         return UploadedClip(self.detector, clip, self._service.limits.clip_seconds, form.options | overrides)
 
 

@@ -1,85 +1,121 @@
-"""Results with what the page needs to show them: a picture, pairs, words, colours and attention."""
+"""Results with what the page needs to show them: a picture, words, colours, attention, and each step of its slider.
 
-import base64
-import io
+The server works out what every step shows, so that the page needs no rules of its own.
+"""
+
+from __future__ import annotations
+
+import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
-from prtt.core.classes import PERSON
-from prtt.core.instances import group_by_pair, instances_of
-from prtt.core.interactions import Instance, Interaction, Result
+from prtt.core.folding import folded
+from prtt.core.instances import person_numbers, statements, with_instances
+from prtt.core.interactions import Instance, Interaction
 from prtt.core.text import printable
 from prtt.drawing.captions import best_states
+from prtt.drawing.encoding import data_url
 from prtt.drawing.style import INK, person_colour
-from prtt.video import Event, events_csv, find_events
+from prtt.result import Result
 
+if TYPE_CHECKING:
+    from prtt.inference.detector import Detector
+
+_USUAL = "usual"
 _VEIL = 0.8  # how dark the places are that got no attention
+_THUMBNAIL_SIDE = 240
 
 
-def frame_view(result: Result, picture: Image.Image, side: int) -> dict[str, Any]:
+class Slider:
+    """The page's thresholds: each percent from `floor` up, and the model's own, which may differ by verb."""
+
+    def __init__(self, detector: Detector, lowest: int, *, typed: bool) -> None:
+        self._usual = detector.threshold
+        self._by_verb = {} if typed else detector.config.scoring.verb_thresholds
+        self.floor = min(lowest, math.floor(100 * min([self._usual, *self._by_verb.values()])))
+        self.steps: list[int | str] = [_USUAL, *range(self.floor, 101)]
+
+    def reaching(self, interactions: Sequence[Interaction], step: int | str) -> list[Interaction]:
+        if isinstance(step, int):
+            return [each for each in interactions if each.score >= step / 100]
+        return [each for each in interactions if each.score >= self._by_verb.get(each.verb, self._usual)]
+
+
+def frame_view(result: Result, picture: Image.Image, side: int, slider: Slider) -> dict[str, Any]:
     """The picture comes from the server, since browsers cannot decode every format that the detector reads."""
-    pairs = group_by_pair(result.interactions)
-    people = [instance for instance in instances_of(pairs) if instance.name == PERSON]
-
-    def label(instance: Instance) -> dict[str, Any]:
-        if instance.name != PERSON:
-            return {"name": instance.name, "box": list(map(float, instance.box))}
-        return _person(instance.id or people.index(instance) + 1) | {"box": list(map(float, instance.box))}
-
-    picture.thumbnail((side, side))
-    return {
-        "result": result.to_dict(),
-        "picture": _data_url(picture, "jpeg"),
-        "pairs": [
-            {
-                "key": _key(person.id, target.id if target else None) if person.id else str(number),
-                "person": label(person),
-                "object": target and label(target),
-                "interactions": [_interaction_view(each) for each in group],
-            }
-            for number, ((person, target), group) in enumerate(pairs.items())
-        ],
-    }
-
-
-def events_by_threshold(frames: Sequence[Result], duration: float, floor: float) -> dict[int, Any]:
-    """The events at each step of the page's slider, by percent, so that the page needs no rules of its own."""
+    result = with_instances(result)
+    instances, numbers = result.instances, person_numbers(result.instances)
+    said = statements(result.interactions, instances)
+    interactions = [statement.interaction for statement in said]
+    places = {id(each): place for place, each in enumerate(interactions)}
     steps = {}
-    for percent in range(round(floor * 100), 101):
-        events = find_events(frames, duration, percent / 100)
-        steps[percent] = {"events": [_event_view(event) for event in events], "csv": events_csv(events)}
-    return steps
-
-
-def _event_view(event: Event) -> dict[str, Any]:
+    for step in slider.steps:
+        kept = slider.reaching(interactions, step)
+        steps[step] = {"kept": [places[id(x)] for x in kept], "shown": [places[id(x)] for x in folded(kept)]}
+    maps = {_pair(each): each.attention for each in interactions}
     return {
-        "record": event.to_dict(),
-        "key": _key(event.person_id, event.object_id),
-        "person": _person(event.person_id),
-        "phrase": printable(event.phrase),
+        "result": replace(result, interactions=interactions).to_dict(),
+        "picture": data_url(_within(picture, side)),
+        "instances": [_instance_view(index, each, numbers.get(index)) for index, each in enumerate(instances)],
+        "rows": [_row_view(*statement) for statement in said],
+        "attention": {pair: _veil(attention) for pair, attention in maps.items() if attention is not None},
+        "steps": steps,
     }
 
 
-def _interaction_view(interaction: Interaction) -> dict[str, Any]:
+def thumbnail(picture: Image.Image) -> str:
+    return data_url(_within(picture, _THUMBNAIL_SIDE))
+
+
+def best_scores(result: Result, verbs: Sequence[str], objects: Sequence[str]) -> list[tuple[str, float]]:
+    """The best score of each typed phrase, or else of each typed object, by which the page ranks its files."""
+    best = dict.fromkeys(verbs or objects, 0.0)
+    for each in result.interactions:
+        if (text := each.verb if verbs else each.object) in best:
+            best[text] = max(best[text], each.score)
+    return list(best.items())
+
+
+def person_view(number: int) -> dict[str, Any]:
+    return {"number": number, "name": f"Person {number}", "colour": f"#{bytes(person_colour(number)).hex()}"}
+
+
+def row_key(verb: str, target: int | None) -> str:
+    """Names one of a person's rows, also from frame to frame."""
+    return f"{target} {verb}"
+
+
+def _instance_view(index: int, instance: Instance, number: int | None) -> dict[str, Any]:
+    view = {"index": index, "key": index if instance.id is None else f"{instance.name} {instance.id}"}
+    named = {"number": None, "name": printable(instance.name)} if number is None else person_view(number)
+    return view | named | {"box": instance.to_dict()["box"]}
+
+
+def _row_view(person: int, phrase: str, interaction: Interaction) -> dict[str, Any]:
+    target = interaction.object_index if interaction.object_id is None else interaction.object_id
     return {
-        "verb": interaction.verb,
-        "phrase": printable(interaction.phrase),
+        "key": row_key(interaction.verb, target),
+        "person": person,
+        "object": interaction.object_index,
+        "pair": _pair(interaction),
+        "phrase": printable(phrase),
         "score": interaction.to_dict()["score"],
         "parts": [part.to_dict() for part in best_states(interaction.parts)],
-        "attention": None if interaction.attention is None else _veil(interaction.attention),
     }
 
 
-def _key(person_id: int | None, object_id: int | None) -> str:
-    """Names a pair from frame to frame."""
-    return f"{person_id}-{object_id}"
+def _pair(interaction: Interaction) -> str:
+    return f"{interaction.person_index} {interaction.object_index}"
 
 
-def _person(number: int) -> dict[str, Any]:
-    return {"name": f"Person {number}", "colour": f"#{bytes(person_colour(number)).hex()}"}
+def _within(picture: Image.Image, side: int) -> Image.Image:
+    small = picture.copy()
+    small.thumbnail((side, side))
+    return small
 
 
 def _veil(attention: np.ndarray) -> str:
@@ -87,10 +123,4 @@ def _veil(attention: np.ndarray) -> str:
     strength = np.sqrt(attention.astype(float) / (attention.max() or 1))  # the root keeps lesser peaks visible
     veil = Image.new("RGB", attention.shape[::-1], INK)
     veil.putalpha(Image.fromarray((255 * _VEIL * (1 - strength)).astype(np.uint8)))
-    return _data_url(veil, "png")
-
-
-def _data_url(image: Image.Image, kind: str) -> str:
-    file = io.BytesIO()
-    image.save(file, kind, quality=85)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return data_url(veil, "png")
