@@ -47,6 +47,8 @@ class LearnedQueriesConfig(Settings):
     """A photo's short side, and the limit on its long side. Without it, `frozen.image_side` sets the size."""
     max_pairs: PositiveInt | None = None
     """How many of the likeliest queries go on to the part states and the category decoder. In the paper, all do."""
+    person_pointer: bool = False
+    """For short runs: DETR stays frozen, and each query points at a detected person in place of regressing a box."""
 
 
 class PartsConfig(Settings):

@@ -6,21 +6,26 @@ import torch
 from torch import Tensor, nn
 
 from prtt.model.config import LearnedQueriesConfig, ModelConfig
+from prtt.model.detections import PERSON_CLASS
 from prtt.model.encoder import WIDTH
 from prtt.model.pairs import Pairs
-from prtt.nn.boxes import around, iou, suppress
+from prtt.model.person_pointer import PersonPointer, Pointers
+from prtt.nn.boxes import around, iou, suppress, take
 from prtt.nn.layers import Mlp
 
 _SAME_PERSON = 0.7  # IoU
 
 
-class Instances(NamedTuple):
+class InstanceOutputs(NamedTuple):
     """P_o of Eq. 2, as the losses take it: rows [..., Q]."""
 
     person_boxes: Tensor  # centre x, centre y, width and height, as shares of the photo
     object_boxes: Tensor
     class_logits: Tensor  # the object classes, then "no object" if the labels have it, then "no pair"
     interaction_logits: Tensor
+
+    def at(self, index: int | slice | None) -> "InstanceOutputs":
+        return InstanceOutputs(*(field[index] for field in self))
 
 
 class LearnedQueries(nn.Module):
@@ -29,22 +34,44 @@ class LearnedQueries(nn.Module):
         assert isinstance(config.pair_stage, LearnedQueriesConfig)
         self.config, self.no_object = config.pair_stage, len(config.objects)
         self.scores_interaction = config.scoring.interaction_power > 0
-        self.person_boxes, self.object_boxes = (Mlp(WIDTH, WIDTH, WIDTH, 4) for _ in range(2))
+        self.person_boxes = None if self.config.person_pointer else Mlp(WIDTH, WIDTH, WIDTH, 4)
+        self.object_boxes = Mlp(WIDTH, WIDTH, WIDTH, 4)
         self.classes = nn.Linear(WIDTH, self.no_object + self.config.no_object + 1)
         self.interaction_head = nn.Linear(WIDTH, 1)
-
-    def instances(self, queries: Tensor) -> Instances:
-        """In 32 bits under mixed precision too: 16 would move a box by pixels."""
-        with torch.autocast(queries.device.type, enabled=False):
-            queries = queries.float()
-            boxes = (head(queries).sigmoid() for head in (self.person_boxes, self.object_boxes))
-            return Instances(next(boxes), next(boxes), self.classes(queries), self.interaction_head(queries)[..., 0])
+        self.pointer = PersonPointer(self.no_object + self.config.no_object) if self.config.person_pointer else None
 
     def forward(self, queries: Tensor, sizes: Tensor) -> Pairs:
-        """The pair that each of Q_o [B, Q, D] stands for. Gradients flow on through the queries alone."""
-        found = Instances(*(field.detach() for field in self.instances(queries)))
-        scale = sizes.repeat(1, 2)[:, None]
-        people, things = (around(box[..., :2], box[..., 2:]).clamp(0, 1) * scale for box in found[:2])
+        """The pair that each of Q_o [B, Q, D] stands for, in photos of `sizes` [B, 2]."""
+        if self.pointer is None:
+            return self.pairs(self.instances(queries), queries, sizes)
+        found, pointers = self.pointed(queries, sizes)
+        return self.pairs(found, pointers.queries, sizes)
+
+    def instances(self, queries: Tensor) -> InstanceOutputs:
+        """In 32 bits under mixed precision too: 16 would move a box by pixels."""
+        assert self.person_boxes is not None
+        with torch.autocast(queries.device.type, enabled=False):
+            queries = queries.float()
+            people, things = (head(queries).sigmoid() for head in (self.person_boxes, self.object_boxes))
+            return InstanceOutputs(people, things, self.classes(queries), self.interaction_head(queries)[..., 0])
+
+    def pointed(self, queries: Tensor, sizes: Tensor) -> tuple[InstanceOutputs, Pointers]:
+        """`instances`, for a model with the person pointer."""
+        assert self.pointer is not None
+        with torch.autocast(queries.device.type, enabled=False):
+            queries = queries.float()
+            boxes, logits = self.object_boxes(queries).sigmoid(), self.classes(queries)
+            chances = logits.softmax(-1)[..., :-1]
+            person_scores = chances[..., PERSON_CLASS] + chances[..., self.no_object :].sum(-1)
+            alone = chances.argmax(-1) == self.no_object
+            pointers = self.pointer(queries, in_pixels(boxes, sizes), chances, person_scores, alone, sizes)
+            interacts = self.interaction_head(pointers.queries)[..., 0]
+            return InstanceOutputs(take(boxes, pointers.rows), boxes, logits, interacts), pointers
+
+    def pairs(self, found: InstanceOutputs, queries: Tensor, sizes: Tensor) -> Pairs:
+        """Gradients flow on through the queries alone."""
+        found = InstanceOutputs(*(field.detach() for field in found))
+        people, things = in_pixels(found.person_boxes, sizes), in_pixels(found.object_boxes, sizes)
         scores, classes = found.class_logits.softmax(-1)[..., :-1].max(-1)
         things = torch.where((classes == self.no_object)[..., None], people, things)
         valid = torch.ones_like(scores, dtype=torch.bool)
@@ -62,6 +89,11 @@ class LearnedQueries(nn.Module):
         count = min(self.config.max_pairs or self.config.queries, self.config.queries)
         rows = (self.chance(pairs) + (0 if favoured is None else favoured)).topk(count, 1).indices
         return pairs.take(rows), rows
+
+
+def in_pixels(boxes: Tensor, sizes: Tensor) -> Tensor:
+    """Boxes [..., B, Q, 4] as the heads give them, as corners inside photos of `sizes` [B, 2]."""
+    return around(boxes[..., :2], boxes[..., 2:]).clamp(0, 1) * sizes.repeat(1, 2)[:, None]
 
 
 def _same_people(boxes: Tensor, chance: Tensor) -> Tensor:

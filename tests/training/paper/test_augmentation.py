@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from prtt.training.paper.augmentation import Augmentation, View
+from prtt.training.paper.augmentation import Augmentation, Transform
 from tests.scenes import box_of, scene
 from tests.training.paper.examples import example, with_keypoint
 
@@ -15,7 +15,7 @@ HOLDING = example(
 
 
 def test_a_mirror_swaps_left_and_right():
-    seen = View(True, (0, 0, 192, 96), (384, 192)).labels(HOLDING)
+    seen = Transform(True, (0, 0, 192, 96), (384, 192)).labels(HOLDING)
     assert seen.boxes.tolist() == [[284, 20, 344, 160], [252, 80, 276, 104]]
     assert seen.keypoints[0, LEFT_WRIST].tolist() == [288, 90, 1]
     assert seen.keypoints[0, RIGHT_WRIST, 2] == 0
@@ -27,7 +27,7 @@ def test_a_mirror_swaps_left_and_right():
     [((0, 0, 60, 96), [[0, 1], [0, -1]], 1), ((0, 0, 40, 96), [[0, -1]], 0), ((52, 0, 192, 96), [], 0)],
 )
 def test_a_crop_drops_the_pairs_that_lose_a_box(crop, pairs, wrist):
-    seen = View(False, crop, (100, 100)).labels(HOLDING)
+    seen = Transform(False, crop, (100, 100)).labels(HOLDING)
     assert seen.pairs.tolist() == pairs
     assert len(seen.verbs) == len(seen.states) == len(pairs)
     assert seen.keypoints[0, RIGHT_WRIST, 2] == wrist

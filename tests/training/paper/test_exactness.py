@@ -22,7 +22,7 @@ def trained(processes, data, out, *overrides, die_in=0):
 
 
 def test_two_processes_make_the_update_that_one_makes(base, vcoco, tmp_path):
-    # Three pieces of the five photos, so one process accumulates and the other does not.
+    # Three micro-batches of the five photos, so one process accumulates and the other does not.
     settings = [f"base={base}", "model.dropout=0", "schedule.batch_size=5", "schedule.epochs=1"]
     (one, first_log), (two, second_log) = (trained(n, vcoco, tmp_path / str(n), *settings) for n in (1, 2))
     # Adam's first moments are the gradients, whose scale its first step would hide.

@@ -34,7 +34,7 @@ def test_a_model_trains_and_predicts_with_it(vitpose, base, vcoco, portrait, tmp
     monkeypatch.setattr(ExternalPose, "__call__", lambda *given: calls.append(given) or usual(*given))
     overrides = f"model.pose_model={vitpose}", "val_share=0", "schedule.precision=bf16"
     model = run("paper-vcoco-r50", vcoco, tmp_path, base, *overrides)
-    assert len(calls) == 4  # two steps of two pieces
+    assert len(calls) == 4  # two steps of two micro-batches
     assert "pose" not in records(tmp_path, "train")[-1]
     assert Detector(model).predict(portrait, threshold=0).interactions
     assert len(calls) == 5

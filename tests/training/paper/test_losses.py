@@ -7,8 +7,9 @@ import torch
 from torchvision.ops import box_convert, generalized_box_iou
 
 from prtt.core.classes import OBJECTS
-from prtt.model.learned_queries import Instances
-from prtt.training.paper.losses import matched_targets, set_losses
+from prtt.model.learned_queries import InstanceOutputs
+from prtt.model.person_pointer import Pointers, nearness
+from prtt.training.paper.losses import matched_targets, pointer_loss, set_losses, without_misses
 from prtt.training.paper.matcher import UNMATCHED, Weights, box_errors, costs, match
 from prtt.training.paper.targets import targets_of, totals_of
 from tests.training.paper.examples import example
@@ -21,7 +22,7 @@ TARGETS = targets_of([SCENE], len(OBJECTS))
 def guesses(*pairs):
     """One layer's queries for one photo, with every logit zero."""
     people, things = (torch.tensor(boxes)[None, None] for boxes in zip(*pairs, strict=True))
-    return Instances(people, things, torch.zeros(1, 1, len(pairs), 82), torch.zeros(1, 1, len(pairs)))
+    return InstanceOutputs(people, things, torch.zeros(1, 1, len(pairs), 82), torch.zeros(1, 1, len(pairs)))
 
 
 def test_giou_is_torchvisions():
@@ -47,6 +48,25 @@ def test_the_cost_takes_the_worse_box():
 def test_verbs_decide_between_equal_boxes():
     verbs = torch.tensor([[[[-5.0, -5, 5], [5, -5, -5]]]])
     assert match(guesses((PERSON, CUP), (PERSON, CUP)), verbs, TARGETS, Weights()).tolist() == [[[1, 0]]]
+
+
+def test_frozen_boxes_that_miss_their_pair_stay_unmatched():
+    found = guesses((PERSON, FAR), (PERSON, PERSON))
+    rows = match(found, None, TARGETS, Weights())
+    assert (rows.tolist(), without_misses(rows, found, TARGETS).tolist()) == ([[[0, 1]]], [[[UNMATCHED, 1]]])
+
+
+def test_only_a_query_on_a_pairs_object_learns_to_point_at_its_person():
+    found = guesses((FAR, CUP), (FAR, PERSON), (FAR, FAR)).at(0)
+    pointers = Pointers(torch.tensor([[2, 1]]), torch.tensor([3.0, 1]).log().expand(1, 3, 2), None, None)
+    loss = pointer_loss(found, pointers, TARGETS, totals_of([SCENE]))
+    assert loss.item() == pytest.approx(math.log(4) / 82)  # weighted by the query's class probability
+
+
+def test_the_pointer_starts_at_the_nearest_likely_person_but_never_at_the_object_itself():
+    people = torch.tensor([[[0.0, 0, 50, 100], [200, 0, 250, 100], [215, 30, 255, 70]]])
+    things = torch.tensor([[[45.0, 40, 55, 50], [235, 45, 245, 55], [0, 0, 50, 100]]])
+    assert nearness(things, people, torch.tensor([[0.9, 0.9, 0.05]])).argmax(-1).tolist() == [[0, 1, 1]]
 
 
 @pytest.mark.parametrize("counted", [3, 2])

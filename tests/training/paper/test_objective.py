@@ -1,5 +1,6 @@
 """The training pass of a small model with random weights, on frozen maps of noise."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,14 +11,15 @@ from prtt import PrttError
 from prtt.core.annotations import Instance
 from prtt.core.classes import VCOCO_VERBS
 from prtt.model.network import Prtt
+from prtt.model.part_states import PartStates
 from prtt.runtime.processes import ProcessGroup
 from prtt.training.ablation import row_config
 from prtt.training.engine.schedule import Schedule
-from prtt.training.paper.augmentation import View
+from prtt.training.paper.augmentation import Transform
 from prtt.training.paper.hake import PartObjective
 from prtt.training.paper.matcher import Weights
 from prtt.training.paper.micro_batches import Loader
-from prtt.training.paper.objective import SetObjective
+from prtt.training.paper.objective import SetObjective, share_of_part_losses
 from prtt.training.paper.start import choose_trained
 from prtt.training.paper.targets import people_of
 from prtt.training.recipes import load_recipe
@@ -42,7 +44,7 @@ class Noise:
 
     def draw(self, example, rng):
         width, height = map(int, example.size)
-        return View(False, (0, 0, width, height), (width, height))
+        return Transform(False, (0, 0, width, height), (width, height))
 
     def inputs(self, example, view):
         shape = (4, 6) if view.size[0] > view.size[1] else (6, 4)
@@ -54,8 +56,8 @@ def loader(examples, at_once):
 
 
 def summed(objective, examples, at_once):
-    pieces = [objective(piece) for piece in loader(examples, at_once)(0).batches.values()]
-    return {name: sum(losses[name] for losses in pieces) for name in pieces[0]}
+    batches = [objective(batch) for batch in loader(examples, at_once)(0).batches.values()]
+    return {name: sum(losses[name] for losses in batches) for name in batches[0]}
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +105,7 @@ def test_padding_is_hidden_from_both_decoders(objective):
     mixed = loader([tall, IDLE], 2)
     (both,), alone = mixed(0).batches.values(), replace(mixed, photos_at_once=1)(0).batches.values()
     assert both.extent.tolist() == [[150, 200], [200, 150]]
-    torch.testing.assert_close(objective(both)["object"], sum(objective(piece)["object"] for piece in alone))
+    torch.testing.assert_close(objective(both)["object"], sum(objective(batch)["object"] for batch in alone))
 
 
 def test_a_query_on_an_unlabelled_person_has_no_loss(objective):
@@ -113,9 +115,18 @@ def test_a_query_on_an_unlabelled_person_has_no_loss(objective):
     assert summed(objective, [unknown], 1)["interaction"] == 0
 
 
-def test_labelled_keypoints_go_to_the_boxes_that_overlap_their_person():
-    boxes = torch.tensor([[[12.0, 8, 85, 95], [70, 10, 150, 90]]])
-    assert people_of([HOLDING]).keypoints_in(boxes)[0, :, 10].tolist() == [[80, 50, 1], [0, 0, 0]]
+def test_a_box_takes_its_persons_keypoints_and_any_other_a_pose_that_fits_it():
+    # The wrist is 7/8 across the person, and half way down.
+    boxes = torch.tensor([[[12.0, 8, 85, 95], [120, 0, 200, 40]]])
+    crowd = photo("a", [("person", (120, 0, 200, 40)), PERSON], [])
+    assert people_of([crowd]).keypoints_in(boxes)[0, :, 10].tolist() == [[80, 50, 1], [190, 20, 1]]
+
+
+def test_equation_11_sums_over_the_parts():
+    (batch,) = loader([HOLDING], 1)(0).batches.values()
+    parts = PartStates(None, torch.zeros(1, 2, 10), torch.zeros(1, 2, 10, 31), None)
+    losses = share_of_part_losses(parts, batch.targets.states, batch.totals)
+    assert losses["part_weight"] == pytest.approx(10 * math.log(2))
 
 
 def test_more_processes_than_photos_are_refused():

@@ -2,18 +2,21 @@
 
 import json
 import math
+from pathlib import Path
 
 import pytest
 import torch
 
 from prtt import Detector, PrttError
 from prtt.cli.train import train
+from prtt.core.boxes import iou
 from prtt.core.classes import HICO_VERBS, VCOCO_VERBS
 from prtt.model.detr import pretrained_state
 from prtt.model.folder import Model
 from prtt.training.engine.job import Job
 from prtt.training.paper.pose_weights import PoseWeights
 from prtt.training.recipes import RECIPES, load_recipe
+from tests.training import portraits
 from tests.training.paper.layouts import SMALL
 
 CONVOLUTION = "encoder.resnet.layer4.0.conv1.weight"
@@ -91,6 +94,28 @@ def test_a_frozen_backbone_and_its_pose_estimator_stay_as_they_were(base, vcoco,
     assert network.config.test_size is None
 
 
+def test_a_users_own_verbs_and_objects_are_learned_and_reported(base, portrait, tmp_path):
+    labels = portraits.write_portraits(tmp_path, portrait, 2, ("fasten", "adjust"), "lanyard")
+    overrides = "own_classes=true", "frozen_backbone=true", "model.frozen.image_side=128", "val_share=0"
+    model = run("paper-vcoco-r50", labels, tmp_path, base, *overrides)
+    assert model.network.config.objects[-1] == "lanyard"
+    model.network.pair_stage.classes.bias.data[-2] += 100  # two steps cannot teach it
+    model.save(tmp_path)
+    found = Detector.from_pretrained(tmp_path).predict(portrait, threshold=0).interactions
+    assert {(each.verb, each.object) for each in found} == {("fasten", "lanyard"), ("adjust", "lanyard")}
+
+
+def test_the_person_pointer_leaves_detr_as_it_was_and_pairs_its_detections(base, vcoco, portrait, tmp_path):
+    recipe = Path(__file__).parents[3] / "benchmarks/paper_generalise.toml"
+    chosen = load_recipe(str(recipe), [f"base={base}", "model.frozen.image_side=320", "val_share=0"])
+    model = chosen.run(Job(vcoco, tmp_path, max_steps=2))
+    start, trained = pretrained_state("facebook/detr-resnet-50"), model.network.cpu().detr.state_dict()
+    assert all(torch.equal(value, start[name]) for name, value in trained.items())
+    best = Detector(model).predict(portrait, threshold=0, only_verbs=["hold_obj"]).interactions[0]
+    assert best.object == "tie"
+    assert iou(best.person_box, portraits.PERSON) > 0.8 and iou(best.object_box, portraits.TIE) > 0.5
+
+
 @pytest.mark.parametrize(
     ("recipe", "overrides", "with_val", "cause"),
     [
@@ -98,6 +123,7 @@ def test_a_frozen_backbone_and_its_pose_estimator_stay_as_they_were(base, vcoco,
         ("paper-vcoco-r50", [], False, "the verb 'wear', which this recipe's benchmark lacks"),
         ("paper-hico-r50", ["hake.labels={data}/anno_bbox.mat"], False, "has no part states"),
         ("paper-hico-r50", ["frozen_backbone=true", "from_detr=false"], False, "must come from DETR"),
+        ("paper-hico-r50", ["model.pair_stage.person_pointer=true"], False, "keeps all of DETR"),
         ("paper-hico-r50", ["protocol=best"], False, "there is no protocol"),
     ],
 )

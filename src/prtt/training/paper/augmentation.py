@@ -17,7 +17,7 @@ _ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color
 
 
 @dataclass(frozen=True)
-class View:
+class Transform:
     """A photo is mirrored, cropped, resized and recoloured, in that order."""
 
     mirrored: bool
@@ -63,15 +63,15 @@ class Augmentation(Settings):
     short_sides: tuple[PositiveInt, ...] = Field(tuple(range(480, 801, 32)), min_length=1)
     long_side: PositiveInt = 1333
 
-    def draw(self, example: Example, rng: np.random.Generator) -> View:
+    def draw(self, example: Example, rng: np.random.Generator) -> Transform:
         width, height = map(int, example.size)
         crop = _crop(width, height, rng) if rng.random() < self.crop else (0, 0, width, height)
         size = fitted_size(crop[2] - crop[0], crop[3] - crop[1], int(rng.choice(self.short_sides)), self.long_side)
         factors = rng.uniform(1 - self.colour, 1 + self.colour, len(_ENHANCERS)).tolist()
         colours = tuple((number, factors[number]) for number in rng.permutation(len(_ENHANCERS)).tolist())
-        return View(rng.random() < self.mirror, crop, size, colours)
+        return Transform(rng.random() < self.mirror, crop, size, colours)
 
-    def inputs(self, example: Example, view: View) -> Tensor:
+    def inputs(self, example: Example, view: Transform) -> Tensor:
         assert example.path is not None
         return view.pixels(read_image(example.path))
 

@@ -18,7 +18,7 @@ from prtt.runtime.processes import ProcessGroup
 from prtt.training.data.examples import Example
 from prtt.training.data.stored import stored_at
 from prtt.training.engine.job import with_progress
-from prtt.training.paper.augmentation import Augmentation, View
+from prtt.training.paper.augmentation import Augmentation, Transform
 
 _VIEWS_IN_MEMORY = 6000  # at 0.5 MB each
 
@@ -39,17 +39,21 @@ class FrozenMaps:
                 self.inputs(example, self._view(example, number))
         group.wait()
 
-    def draw(self, example: Example, rng: np.random.Generator) -> View:
+    def draw(self, example: Example, rng: np.random.Generator) -> Transform:
         return self._view(example, int(rng.integers(self._views)))
 
-    def inputs(self, example: Example, view: View) -> Tensor:
+    def inputs(self, example: Example, view: Transform) -> Tensor:
         """The projected map and the memory, [2 x 256, h, w]."""
-        return self._read(example.path, view)
+        return self._read(example.path, view)["maps"]
 
-    def _view(self, example: Example, number: int) -> View:
+    def queries(self, example: Example, view: Transform) -> Tensor:
+        """The output [Q, 256] of DETR's own decoder."""
+        return self._read(example.path, view)["queries"]
+
+    def _view(self, example: Example, number: int) -> Transform:
         """The first is the photo as it is, and every other one after it is mirrored."""
         width, height = map(int, example.size)
-        view = View(False, (0, 0, width, height), (width, height))
+        view = Transform(False, (0, 0, width, height), (width, height))
         if number:
             drawn = self._augmentation.draw(example, np.random.default_rng([number, *os.fsencode(example.name)]))
             view = replace(drawn, mirrored=number % 2 == 1 and self._augmentation.mirror > 0)
@@ -57,11 +61,12 @@ class FrozenMaps:
         return replace(view, size=input_size(right - left, bottom - top, self._detr.config.image_side))
 
     @torch.no_grad()
-    def _maps(self, photo: Path, view: View) -> Tensor:
+    def _maps(self, photo: Path, view: Transform) -> dict[str, Tensor]:
         key = hashlib.sha256(photo.read_bytes() + repr((self._detr.config.detr, view)).encode()).hexdigest()[:24]
 
         def encode() -> dict[str, Tensor]:
-            _, _, projected, memory, _ = self._detr.detr(view.pixels(read_image(photo))[None].to(self._detr.device))
-            return {"maps": torch.cat([projected[0], memory[0]]).half()}
+            pixels = view.pixels(read_image(photo))[None].to(self._detr.device)
+            _, _, projected, memory, queries = self._detr.detr(pixels)
+            return {"maps": torch.cat([projected[0], memory[0]]).half(), "queries": queries[0].half()}
 
-        return stored_at(self._folder / f"view-{key}.safetensors", encode)["maps"]
+        return stored_at(self._folder / f"view-{key}.safetensors", encode)

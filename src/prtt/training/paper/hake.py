@@ -88,13 +88,13 @@ class PartObjective(nn.Module):
         self.encoder.eval()
         return self
 
-    def forward(self, piece: MicroBatch) -> dict[str, Tensor]:
+    def forward(self, batch: MicroBatch) -> dict[str, Tensor]:
         with torch.no_grad():
-            scene = piece.scene(self.encoder)
-        targets, scale = piece.targets, piece.sizes.repeat(1, 2)[:, None]
+            scene = batch.scene(self.encoder)
+        targets, scale = batch.targets, batch.sizes.repeat(1, 2)[:, None]
         people, things, unused = targets.person_boxes * scale, targets.object_boxes * scale, targets.valid
         pairs = Pairs(people, things, targets.classes, unused, unused, unused, targets.valid, unused)
-        parts = self.network.read_parts(scene, pairs, piece.people.keypoints_in(people))
+        parts = self.network.read_parts(scene, pairs, batch.people.keypoints_in(people))
         assert parts is not None
         states = targets.states.masked_fill(~targets.valid[..., None, None], torch.nan)
-        return share_of_part_losses(parts, states, piece.totals)
+        return share_of_part_losses(parts, states, batch.totals)

@@ -18,7 +18,7 @@ from prtt.runtime.processes import ProcessGroup
 from prtt.training.data.examples import Example
 from prtt.training.engine.job import Job, with_progress
 from prtt.training.paper.pose import pose_losses
-from prtt.training.paper.targets import People
+from prtt.training.paper.targets import LabelledPeople
 from prtt.training.pose_loss import in_window_shares
 
 Teacher = Callable[[Path, Tensor, Tensor], Tensor]
@@ -74,7 +74,7 @@ def estimated_keypoints(
     return take(pose(take(person_boxes, rows), extent), (person_index[..., None] == rows[:, None]).int().argmax(-1))
 
 
-def pose_loss(estimator: PoseEstimator, scene: Scene, people: People) -> Tensor:
+def pose_loss(estimator: PoseEstimator, scene: Scene, people: LabelledPeople) -> Tensor:
     """The estimator's own loss on labelled boxes. It reads the backbone's maps, but sends no gradient into them."""
     assert scene.maps is not None
     sure = people.keypoints[..., 2] >= _SURE

@@ -4,11 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from prtt.model.learned_queries import Instances
+from prtt.model.detr import corners
+from prtt.model.learned_queries import InstanceOutputs
+from prtt.model.person_pointer import Pointers
+from prtt.nn.boxes import iou, take
 from prtt.training.paper.matcher import UNMATCHED, Weights, box_errors
 from prtt.training.paper.targets import Targets, Totals
 
 _NO_PAIR_WEIGHT = 0.1
+_FOUND = 0.5  # IoU
 
 
 def matched_targets(targets: Targets, rows: Tensor) -> Targets:
@@ -18,7 +22,7 @@ def matched_targets(targets: Targets, rows: Tensor) -> Targets:
 
 
 def set_losses(
-    found: Instances, verb_logits: Tensor, own: Targets, counted: Tensor, totals: Totals, weights: Weights
+    found: InstanceOutputs, verb_logits: Tensor, own: Targets, counted: Tensor, totals: Totals, weights: Weights
 ) -> dict[str, Tensor]:
     """Each weighted term, by layer [L], for predictions and their `matched_targets` [L, B, Q].
 
@@ -47,6 +51,30 @@ def set_losses(
         "verb": weights.verb * summed(verbs, counted, totals.verbs),
         "interaction": weights.interaction * summed(interaction, counted, queries),
     }
+
+
+def pointer_loss(found: InstanceOutputs, pointers: Pointers, targets: Targets, totals: Totals) -> Tensor:
+    """Each query on a labelled pair's object should point at a person who acts on it. Rows are [B, Q].
+
+    It needs no matching, which would pass over a query for the very reason that it points at the wrong person.
+    """
+    boxes = corners(found.object_boxes)
+    on_object = (iou(boxes[:, :, None], targets.object_boxes[:, None]) >= _FOUND) & targets.has_object[:, None]
+    on_person = iou(targets.person_boxes[:, :, None], take(boxes, pointers.candidates)[:, None]) >= _FOUND
+    right = on_object.float() @ on_person.float() > 0
+    weights = found.class_logits.softmax(-1)[..., :-1].amax(-1) * right.any(-1)
+    log_chance = pointers.logits.log_softmax(-1).masked_fill(~right, -1e4).logsumexp(-1)
+    return -(weights * log_chance).sum() / max(totals.objects, 1)
+
+
+def without_misses(rows: Tensor, found: InstanceOutputs, targets: Targets) -> Tensor:
+    """`rows` from `match`, less those whose boxes miss. Frozen boxes stay put, so such a match would teach a lie."""
+    own = matched_targets(targets, rows)
+    person, thing = (
+        iou(corners(found.person_boxes), own.person_boxes),
+        iou(corners(found.object_boxes), own.object_boxes),
+    )
+    return torch.where(person.minimum(thing) >= _FOUND, rows, UNMATCHED)
 
 
 def _focal(logits: Tensor, labels: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from prtt.model.detr import corners
-from prtt.model.learned_queries import Instances
+from prtt.model.learned_queries import InstanceOutputs
 from prtt.model.settings import Settings
 from prtt.nn.boxes import areas, centres, hull, shared_area, sides
 from prtt.training.paper.targets import Targets
@@ -33,7 +33,7 @@ def box_errors(predicted: Tensor, labelled: Tensor) -> tuple[Tensor, Tensor]:
     return distance, 2 - shared / union - union / areas(hull(found, labelled))
 
 
-def costs(found: Instances, verb_logits: Tensor | None, targets: Targets, weights: Weights) -> Tensor:
+def costs(found: InstanceOutputs, verb_logits: Tensor | None, targets: Targets, weights: Weights) -> Tensor:
     """[L, B, Q, T], for each layer's predictions [L, B, Q]. A pair is as far off as the worse of its two boxes."""
     person = box_errors(found.person_boxes[..., None, :], targets.person_boxes[:, None])
     thing = box_errors(found.object_boxes[..., None, :], targets.object_boxes[:, None])
@@ -49,7 +49,7 @@ def costs(found: Instances, verb_logits: Tensor | None, targets: Targets, weight
 
 
 @torch.no_grad()
-def match(found: Instances, verb_logits: Tensor | None, targets: Targets, weights: Weights) -> Tensor:
+def match(found: InstanceOutputs, verb_logits: Tensor | None, targets: Targets, weights: Weights) -> Tensor:
     """For each layer, photo and query [L, B, Q], the row of its target, or UNMATCHED."""
     # A prediction that is not finite is left for the loss to report, with the names of its photos.
     table = costs(found, verb_logits, targets, weights).nan_to_num(0, 0, 0).cpu()

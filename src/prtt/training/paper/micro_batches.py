@@ -1,4 +1,4 @@
-"""A step's photos, split into pieces that fit a device, and shared among the processes."""
+"""A step's photos, split into micro-batches that fit a device, and shared among the processes."""
 
 import math
 from collections.abc import Sequence
@@ -18,11 +18,11 @@ from prtt.runtime.processes import ProcessGroup
 from prtt.training.data.examples import Example
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import MicroBatches
-from prtt.training.paper.augmentation import Augmentation, View
+from prtt.training.paper.augmentation import Augmentation, Transform
 from prtt.training.paper.frozen_maps import FrozenMaps
-from prtt.training.paper.targets import People, Targets, Totals, people_of, targets_of, totals_of
+from prtt.training.paper.targets import LabelledPeople, Targets, Totals, people_of, targets_of, totals_of
 
-Source = Augmentation | FrozenMaps
+InputSource = Augmentation | FrozenMaps
 
 _BYTES_A_PHOTO = 4.5e9  # with room to spare, at the largest size in 32 bits
 
@@ -39,8 +39,9 @@ class MicroBatch(NamedTuple):
     sizes: Tensor  # [B, 2]: each photo's width and height
     extent: Tensor  # the same with the padding
     targets: Targets
-    people: People
+    people: LabelledPeople
     totals: Totals
+    queries: Tensor | None = None  # [B, Q, 256]: a frozen backbone's own decoder's output
 
     def scene(self, encoder: ImageEncoder) -> Scene:
         """Eq. 1, unless it was computed beforehand."""
@@ -52,19 +53,19 @@ class MicroBatch(NamedTuple):
         return Scene(self.extent, maps, visible_cells(self.mask, maps.memory))
 
 
-class _Viewed(NamedTuple):
+class _Augmented(NamedTuple):
     example: Example
-    view: View
+    view: Transform
     labels: Example  # as the view shows them
 
 
 @dataclass(frozen=True)
 class Loader:
-    """Called with a step, it gives this process's pieces. They are the same whichever process gets them."""
+    """Called with a step, it gives this process's micro-batches. They are the same whichever process gets them."""
 
     examples: Sequence[Example]
     schedule: Schedule
-    source: Source
+    source: InputSource
     photos_at_once: int
     max_pairs: int
     no_object: int
@@ -80,27 +81,32 @@ class Loader:
 
     def __call__(self, step: int) -> MicroBatches:
         rng = np.random.default_rng([self.schedule.seed, 1, step])
-        viewed = [self._viewed(self.examples[n], rng) for n in self.schedule.shuffled(len(self.examples), step)]
-        viewed.sort(key=lambda entry: entry.view.size[0] / entry.view.size[1])  # like shapes need little padding
-        totals = totals_of([entry.labels for entry in viewed])
-        size = min(self.photos_at_once, len(viewed) // self.group.size)
-        starts = self.group.share(range(0, len(viewed), size))
-        return MicroBatches({start // size: self._piece(viewed[start : start + size], totals) for start in starts})
+        augmented = [self._augmented(self.examples[n], rng) for n in self.schedule.shuffled(len(self.examples), step)]
+        augmented.sort(key=lambda entry: entry.view.size[0] / entry.view.size[1])  # like shapes need little padding
+        totals = totals_of([entry.labels for entry in augmented])
+        size = min(self.photos_at_once, len(augmented) // self.group.size)
+        starts = self.group.share(range(0, len(augmented), size))
+        return MicroBatches(
+            {start // size: self._micro_batch(augmented[start : start + size], totals) for start in starts}
+        )
 
-    def _viewed(self, example: Example, rng: np.random.Generator) -> _Viewed:
+    def _augmented(self, example: Example, rng: np.random.Generator) -> _Augmented:
         view = self.source.draw(example, rng)
         seen = view.labels(example)
         rows = rng.permutation(len(seen.pairs))[: self.max_pairs]  # a crowd can have more pairs than there are queries
         seen = replace(seen, pairs=seen.pairs[rows], verbs=seen.verbs[rows], states=seen.states[rows])
-        return _Viewed(example, view, seen)
+        return _Augmented(example, view, seen)
 
-    def _piece(self, viewed: Sequence[_Viewed], totals: Totals) -> MicroBatch:
-        examples = [entry.labels for entry in viewed]
-        inputs = [self.source.inputs(entry.example, entry.view) for entry in viewed]
+    def _micro_batch(self, augmented: Sequence[_Augmented], totals: Totals) -> MicroBatch:
+        examples = [entry.labels for entry in augmented]
+        inputs = [self.source.inputs(entry.example, entry.view) for entry in augmented]
         own = torch.tensor([x.shape[:0:-1] for x in inputs])  # width and height
         step = self.source.padding_step
         whole = (own.amax(0) + step - 1) // step * step
         margins = [(0, across, 0, down) for across, down in (whole - own).tolist()]
+        queries = None
+        if isinstance(self.source, FrozenMaps):
+            queries = torch.stack([self.source.queries(entry.example, entry.view) for entry in augmented])
         sizes = torch.from_numpy(np.stack([example.size for example in examples]))
         return MicroBatch(
             tuple(example.name for example in examples),
@@ -111,4 +117,5 @@ class Loader:
             targets_of(examples, self.no_object),
             people_of(examples),
             totals,
+            queries,
         )

@@ -17,6 +17,7 @@ from prtt.evaluation.scores import scorable_protocol
 from prtt.inference.detector import Detector
 from prtt.inference.shared_predictions import shared_predictions
 from prtt.model.config import LearnedQueriesConfig, ModelConfig
+from prtt.model.encoder import LAYERS, QUERIES
 from prtt.model.folder import Model
 from prtt.model.network import Prtt
 from prtt.model.settings import Settings
@@ -30,6 +31,7 @@ from prtt.training.engine.loop import Validation, fit
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
 from prtt.training.paper.augmentation import Augmentation
+from prtt.training.paper.classes import check_classes, with_own_classes
 from prtt.training.paper.frozen_maps import FrozenMaps
 from prtt.training.paper.hake import (
     HakeConfig,
@@ -41,7 +43,7 @@ from prtt.training.paper.hake import (
 )
 from prtt.training.paper.keypoints import complete_keypoints, teacher_of
 from prtt.training.paper.matcher import Weights
-from prtt.training.paper.micro_batches import Loader, Source, photos_that_fit
+from prtt.training.paper.micro_batches import InputSource, Loader, photos_that_fit
 from prtt.training.paper.objective import Keypoints, SetObjective
 from prtt.training.paper.pose_weights import PoseWeights
 from prtt.training.paper.start import choose_trained, new_network
@@ -65,11 +67,13 @@ _SCHEDULE = Schedule(
 
 class PaperRecipe(Settings):
     model: ModelConfig
+    own_classes: bool = False
+    """Take the verbs and objects from the labels, in place of the benchmark's."""
     schedule: Schedule = _SCHEDULE
     backbone_rate: PositiveFloat = 0.1
     """The ResNet's learning rate, as a share of the rest's."""
     head_rate: PositiveFloat = 1
-    """The same for the four heads of the instance decoder."""
+    """The same for the heads of both decoders."""
     photos_at_once: PositiveInt | None = Field(None, repr=False)
     """On one device; by default, as many as its memory suits. The rest of a batch is accumulated."""
     augmentation: Augmentation = Augmentation()
@@ -98,16 +102,28 @@ class PaperRecipe(Settings):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.model.geometry:
+        stage = self.model.pair_stage
+        if not isinstance(stage, LearnedQueriesConfig):
             raise ValueError("this recipe trains learned queries: leave model.pair_stage.kind as it is")
         if self.frozen_backbone and not self.from_detr:
             raise ValueError("a frozen backbone must come from DETR: leave from_detr on")
+        if stage.person_pointer and not (self.frozen_backbone and (stage.queries, stage.layers) == (QUERIES, LAYERS)):
+            raise ValueError(
+                f"the person pointer keeps all of DETR: set frozen_backbone, {QUERIES} queries and {LAYERS} layers"
+            )
         return self
 
     def run(self, job: Job) -> Model:
         base = PoseWeights.load(self.base)
         job.depends_on(base.digest)
         train, val = self._datasets(job)
+        if self.own_classes:
+            return self.model_copy(update={"model": with_own_classes(self.model, train)})._train(job, base, train, val)
+        for dataset in filter(None, (train, val)):
+            check_classes(self.model, dataset)
+        return self._train(job, base, train, val)
+
+    def _train(self, job: Job, base: PoseWeights, train: Dataset, val: Dataset | None) -> Model:
         examples = to_examples(train, self.model.verbs, self.model.objects)
         pretraining = self._part_labels(job, train, val, examples)
         joint = any(map(has_states, examples))
@@ -116,7 +132,7 @@ class PaperRecipe(Settings):
         torch.manual_seed(self.schedule.seed)
         config = self._config(job, named=joint or bool(pretraining))
         network = new_network(config, base.estimator, self.from_detr, examples if self.verb_prior else ())
-        source: Source = self.augmentation
+        source: InputSource = self.augmentation
         if self.frozen_backbone:
             source = self._frozen_maps(job, base)
             source.prepare([*examples, *pretraining])
@@ -152,7 +168,9 @@ class PaperRecipe(Settings):
         return Model(network, calibrate_detr(network.detr, sample))
 
     def _rate_of(self, name: str) -> float:
-        return self.backbone_rate if ".resnet." in name else self.head_rate if ".pair_stage." in name else 1.0
+        if ".resnet." in name:
+            return self.backbone_rate
+        return self.head_rate if ".pair_stage." in name or ".verb_head." in name else 1.0
 
     def _datasets(self, job: Job) -> tuple[Dataset, Dataset | None]:
         if job.val is None and not self.val_share:
@@ -160,8 +178,6 @@ class PaperRecipe(Settings):
         else:
             train, val = train_and_val(job, self.val_share, self.schedule.seed)
             scorable_protocol(self.protocol, val)
-        for dataset in filter(None, (train, val)):
-            _check_classes(dataset, self.model)
         log.info("%d photos to train on, %d to validate", len(train.photos), len(val.photos) if val else 0)
         return train, val
 
@@ -205,7 +221,7 @@ class PaperRecipe(Settings):
         detr = Backbones(frozen, base.ranges_for(frozen), training_device())
         return FrozenMaps(self.features or job.work / "features", detr, self.augmentation, self.frozen_views)
 
-    def _loader(self, examples: Sequence[Example], schedule: Schedule, source: Source) -> Loader:
+    def _loader(self, examples: Sequence[Example], schedule: Schedule, source: InputSource) -> Loader:
         stage = self.model.pair_stage
         assert isinstance(stage, LearnedQueriesConfig)
         limit = min(stage.queries, stage.max_pairs or stage.queries)
@@ -213,7 +229,7 @@ class PaperRecipe(Settings):
         at_once = self.photos_at_once or min(group.gather(photos_that_fit(training_device())))
         return Loader(examples, schedule, source, at_once, limit, len(self.model.objects), group)
 
-    def _pretrain(self, job: Job, network: Prtt, examples: Sequence[Example], source: Source) -> None:
+    def _pretrain(self, job: Job, network: Prtt, examples: Sequence[Example], source: InputSource) -> None:
         assert self.hake.pretraining is not None
         network.requires_grad_(False)
         for parameter in state_layers(network):
@@ -231,18 +247,3 @@ def score_of(model: Model, dataset: Dataset, protocol: str | None) -> float:
     group = ProcessGroup.launched()
     results = shared_predictions(Detector(model, device=group.device(), int8=False), dataset, group)
     return group.gather(evaluate(dataset, results, protocol).headline if group.leads else 0.0)[0]
-
-
-def _check_classes(dataset: Dataset, config: ModelConfig) -> None:
-    assert isinstance(config.pair_stage, LearnedQueriesConfig)
-    labels = [label for photo in dataset.photos for label in photo.labels]
-    strangers = [f"the verb {verb!r}" for verb in sorted({label.verb for label in labels} - set(config.verbs))]
-    objects = {instance.category for photo in dataset.photos for instance in photo.instances}
-    strangers += [f"the object {name!r}" for name in sorted(objects - set(config.objects))]
-    if not config.pair_stage.no_object and any(label.object is None for label in labels):
-        strangers.append("a verb without an object")
-    if strangers:
-        raise PrttError(
-            f"the labels have {strangers[0]}, which this recipe's benchmark lacks: "
-            "choose the other benchmark's recipe, or finetune for your own classes"
-        )

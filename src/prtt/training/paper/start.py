@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 
 import torch
+from torch import nn
 from torchvision.models.resnet import Bottleneck
 
 from prtt.model.config import ModelConfig
+from prtt.model.learned_queries import LearnedQueries
 from prtt.model.network import Prtt
 from prtt.model.paper import start_from_detr
 from prtt.model.pose import PoseEstimator
@@ -27,6 +29,8 @@ def new_network(config: ModelConfig, pose: PoseEstimator, from_detr: bool, prior
         for block in network.modules():
             if isinstance(block, Bottleneck):
                 block.bn3.weight.fill_(0.2)  # frozen norms normalise nothing, and 33 blocks would overflow
+    if isinstance(network.pair_stage, LearnedQueries) and network.pair_stage.pointer is not None:
+        _start_as_identity(network)
     network.pose.load_state_dict(pose.state_dict())
     if network.part_states is not None and network.part_states.semantics is not None:
         network.part_states.semantics.set_words(bert_vectors(config.frozen.bert, table_phrases(config.objects)))
@@ -36,11 +40,25 @@ def new_network(config: ModelConfig, pose: PoseEstimator, from_detr: bool, prior
     return network
 
 
+def _start_as_identity(network: Prtt) -> None:
+    """The category decoder passes Q_o through until it has something to add: a short run cannot wait for it."""
+    for layer in network.category_decoder.layers if network.category_decoder else ():
+        for name, module in layer.named_modules():
+            if name.endswith(("out_proj", "fc2")):
+                module.weight.zero_()
+                module.bias.zero_()
+            elif isinstance(module, nn.LayerNorm):
+                module.reset_parameters()
+
+
 def choose_trained(network: Prtt, backbone: bool, pose: bool) -> None:
     """As in DETR, the ResNet's stem and first stage never train. Nor does the verb prior, which the paper lacks."""
     assert network.detr is not None
     network.requires_grad_(True)
     network.detr.encoder.requires_grad_(backbone)
     network.pose.requires_grad_(pose)
+    if isinstance(stage := network.pair_stage, LearnedQueries) and stage.pointer is not None:
+        for part in (network.detr, stage.object_boxes, stage.classes):
+            part.requires_grad_(False)
     for layer in (network.detr.encoder.resnet.conv1, network.detr.encoder.resnet.layer1, network.verb_prior):
         layer.requires_grad_(False)

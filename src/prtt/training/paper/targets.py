@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from prtt.core.boxes import area
 from prtt.model.detections import PERSON_CLASS
-from prtt.nn.boxes import iou, take
+from prtt.nn.boxes import iou, sides, take
 from prtt.training.data.batches import padded
 from prtt.training.data.examples import NO_OBJECT, Example
 
@@ -27,30 +28,33 @@ class Targets(NamedTuple):
     valid: Tensor
 
 
-class People(NamedTuple):
+class LabelledPeople(NamedTuple):
     """Everyone in the photos, as rows [B, P]."""
 
     boxes: Tensor  # corners in pixels; zero for padding
     keypoints: Tensor
     unlabelled: Tensor  # true for a person whose interactions are unknown
 
-    def nearest(self, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """For boxes [B, Q, 4]: the row of the person that each overlaps most, and whether it is that person."""
-        overlap, rows = iou(boxes[:, :, None], self.boxes[:, None]).max(-1)
-        return rows, overlap >= _SAME_PERSON
-
     def keypoints_in(self, boxes: Tensor) -> Tensor:
-        """[B, Q, 17, 3], with zero confidence for a box that is nobody's."""
-        rows, found = self.nearest(boxes)
-        return take(self.keypoints, rows) * found[..., None, None]
+        """[B, Q, 17, 3] for boxes [B, Q, 4], from the person with keypoints whom each overlaps most.
+
+        A box that is nobody's gets that pose stretched to fit it. An estimator would answer for it too, and any query
+        may be matched: without a pose, Eq. 11 would train on ten regions at one point.
+        """
+        posed = self.keypoints[..., 2].any(-1)
+        overlap, rows = (iou(boxes[:, :, None], self.boxes[:, None]) - 2.0 * ~posed[:, None]).max(-1)
+        keypoints, own, boxes = take(self.keypoints, rows), take(self.boxes, rows)[:, :, None], boxes[:, :, None]
+        stretched = boxes[..., :2] + (keypoints[..., :2] - own[..., :2]) * sides(boxes) / sides(own)
+        points = torch.where((overlap >= _SAME_PERSON)[..., None, None], keypoints[..., :2], stretched)
+        return torch.cat([points, keypoints[..., 2:]], -1)
 
     def unlabelled_in(self, boxes: Tensor) -> Tensor:
-        rows, found = self.nearest(boxes)
-        return take(self.unlabelled, rows) & found
+        overlap, rows = iou(boxes[:, :, None], self.boxes[:, None]).max(-1)
+        return take(self.unlabelled, rows) & (overlap >= _SAME_PERSON)
 
 
 class Totals(NamedTuple):
-    """What the losses are divided by. Counted over the whole batch, so that its split into pieces changes nothing."""
+    """What the losses are divided by. Counted over the whole batch, so that its split changes nothing."""
 
     photos: int
     pairs: int
@@ -88,9 +92,9 @@ def targets_of(examples: Sequence[Example], no_object: int) -> Targets:
     return Targets(*map(padded, zip(*rows, strict=True)))
 
 
-def people_of(examples: Sequence[Example]) -> People:
+def people_of(examples: Sequence[Example]) -> LabelledPeople:
     rows = []
     for example in examples:
         chosen = (example.classes == PERSON_CLASS) & (area(example.boxes) > 0)
         rows.append((example.boxes[chosen], example.keypoints[chosen], ~example.known[chosen]))
-    return People(*map(padded, zip(*rows, strict=True)))
+    return LabelledPeople(*map(padded, zip(*rows, strict=True)))
