@@ -2,10 +2,12 @@ import random
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from prtt import Detections, PrttError
 from prtt.core.interactions import Interaction
 from prtt.video import InteractionTracker, find_events, find_totals
+from prtt.video.appearance import Thumbnail
 from tests.video.stage import StageDetector, stage
 
 HELD = (130, 100)  # a ball in the hand of someone at 100
@@ -118,6 +120,27 @@ def test_a_bouncing_ball_keeps_its_id():
     assert [(event.object_id, event.start, event.end) for event in tracker.events] == [(2, 0, 4.8)]
 
 
+def test_a_change_of_light_is_no_cut():
+    lit = stage(HELD, red=100)
+    dim = lit.point(lambda level: level // 3)
+    assert not Thumbnail(dim).is_cut_from(Thumbnail(lit), 0.2)
+    assert Thumbnail(stage(floor=(20, 20, 20), white=300)).is_cut_from(Thumbnail(lit), 0.2)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_textured_thing_is_found_where_it_went_and_not_once_it_has_gone(seed):
+    draws = np.random.default_rng(seed)
+    size, start, shift = draws.integers(30, 120, 2), draws.integers(150, 300, 2), draws.integers(-30, 30, 2)
+    thing = Image.fromarray(draws.integers(0, 256, (4, 4, 3), np.uint8)).resize(tuple(size))
+    empty, before, after = (Image.new("RGB", (1280, 720), "grey") for _ in range(3))
+    before.paste(thing, tuple(start))
+    after.paste(thing, tuple(start + shift))
+    box = np.r_[start, start + size].astype(float)
+    template = Thumbnail(before).template(box)
+    assert Thumbnail(after).locate(template, box, 45) == pytest.approx(box + np.tile(shift, 2), abs=2)
+    assert Thumbnail(empty).locate(template, box, 45) is None
+
+
 def test_a_cut_ends_tracks_and_events_though_the_next_shot_has_someone_alike_in_that_place():
     tracker, _, _ = play(holding("H" * 7) + [stage(HELD, floor=(200, 200, 120), red=100)] * 8)
     assert spans(tracker.events) == [(1, "hold", 0, 1.4), (3, "hold", 1.4, 3)]
@@ -154,6 +177,14 @@ def test_boxes_without_ids_are_tracked_and_their_keypoints_reach_the_model():
     _, frames, _ = play([stage(red=9 * n) for n in range(12)], detector, boxes=boxes)
     assert [people(frame) for frame in frames] == [{1: 9 * n} for n in range(12)]
     assert all((given.keypoints == points).all() for given in detector.calls)
+
+
+def test_the_callers_boxes_are_carried_over_the_frames_that_their_detector_skips():
+    detector = StageDetector()
+    boxes = [None if n % 4 else ([(9 * n, 60, 9 * n + 40, 160)], ["person"], None, [7]) for n in range(12)]
+    _, frames, _ = play([stage(red=9 * n) for n in range(12)], detector, boxes=boxes)
+    assert [people(frame) for frame in frames] == [{7: pytest.approx(9 * n, abs=4)} for n in range(12)]
+    assert None not in detector.calls
 
 
 def test_a_person_has_one_id_as_subject_and_as_object():

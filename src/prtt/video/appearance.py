@@ -10,8 +10,8 @@ _SIDE = 640  # frames are shrunk to about this, at most
 _GRID = (64, 36)  # cells of the whole frame
 _VISIBLE = 28  # levels of 255: a cell that differs by more has changed; noise and compression stay below
 _TEMPLATE_CELLS, _MAX_REACH_CELLS = 14, 48
+_MISMATCH = (20, 45)  # levels: a template is found below the first, and never above the second
 _LEVELS = 5  # of each channel, in a histogram
-_CUT_COLOURS, _CUT_LAYOUT = 0.5, 0.25
 
 
 class Thumbnail:
@@ -36,8 +36,8 @@ class Thumbnail:
         cells = np.clip(sides(box) / extent(box) * _TEMPLATE_CELLS, 3, 3 * _TEMPLATE_CELLS).round().astype(int)
         return self.patch(box, (cells[0], cells[1]))
 
-    def locate(self, template: np.ndarray, guess: np.ndarray, reach: float) -> tuple[np.ndarray, float]:
-        """The box within `reach` pixels of `guess` that looks most like `template`, and their difference in levels."""
+    def locate(self, template: np.ndarray, guess: np.ndarray, reach: float) -> np.ndarray | None:
+        """The box within `reach` pixels of `guess` that looks most like `template`, unless none looks like it."""
         rows, columns = template.shape[:2]
         cell = sides(guess) / (columns, rows)
         across, down = np.clip(reach / cell, 2, _MAX_REACH_CELLS).astype(int)
@@ -57,7 +57,9 @@ class Thumbnail:
         # Of two places that look alike, the nearer is likelier.
         row, column = np.unravel_index(np.argmin(difference + 8 * np.hypot(x / across, y / down)), difference.shape)
         shift = _lowest(difference[row] ** 2, column) - across, _lowest(difference[:, column] ** 2, row) - down
-        return guess + np.tile(cell * shift, 2), float(difference[row, column])
+        contrast = np.sqrt((weights * (template - 3 * (weights * template).sum((0, 1))) ** 2).sum())
+        found = difference[row, column] <= np.clip(0.9 * contrast, *_MISMATCH)  # or a blank patch would fit as well
+        return guess + np.tile(cell * shift, 2) if found else None
 
     def colours(self, box: np.ndarray) -> np.ndarray:
         """Histograms of the box's upper and lower half, for `colour_distance`. Its edges are mostly background."""
@@ -73,14 +75,21 @@ class Thumbnail:
             cells[y1:y2, x1:x2] = False
         return int(cells.sum())
 
-    def is_cut_from(self, previous: "Thumbnail") -> bool:
-        """A cut changes both the colours and the layout. A pan keeps the first, and a change of light the second."""
+    def is_cut_from(self, previous: "Thumbnail", seconds: float) -> bool:
+        """A cut changes the colours and the layout of much of the frame, and at once.
+
+        A pan keeps the colours, a change of light keeps the layout, and someone who walks past leaves most of it alone.
+        """
         if self.size != previous.size:
             return True
-        if colour_distance(self._palette, previous._palette) < _CUT_COLOURS:
+        by_panning = min(0.15 + 0.35 * seconds, 0.55)  # how far the colours may move in that time
+        if (
+            changed(self.grid, previous.grid).mean() < 0.4
+            or colour_distance(self._palette, previous._palette) < by_panning
+        ):
             return False
         now, before = (each.grid.mean(-1) - each.grid.mean() for each in (self, previous))
-        return bool((now * before).sum() <= (1 - _CUT_LAYOUT) * np.linalg.norm(now) * np.linalg.norm(before))
+        return bool((now * before).sum() <= 0.6 * np.linalg.norm(now) * np.linalg.norm(before))
 
     @cached_property
     def _palette(self) -> np.ndarray:

@@ -128,7 +128,9 @@ class InteractionTracker:
         first_ids = has_ids and not self._tracked
         if self._clock.skips_to(time):
             self._end_shot(update, self._clock.end)
-        elif self._previous is not None and (first_ids or thumbnail.is_cut_from(self._previous)):
+        elif self._previous is not None and (
+            first_ids or thumbnail.is_cut_from(self._previous, time - (self._clock.time or 0))
+        ):
             self._end_shot(update, time)
         if first_ids:
             self._ids, self._tracked = count(_BESIDE_GIVEN_IDS), True

@@ -8,20 +8,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
-from prtt.core.boxes import intersection
+from prtt.core.boxes import Box, intersection
 from prtt.core.detections import Detections
 from prtt.core.errors import PrttError
 from prtt.core.instances import with_instances
 from prtt.core.interactions import Instance, Interaction
 from prtt.result import Result
 from prtt.video.appearance import Thumbnail, changed, extent
-from prtt.video.tracking import Track, Tracker
+from prtt.video.motion import between
+from prtt.video.tracking import Track, Tracker, kept_inside
 
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 # Seconds since the last key frame or look: before which there is no other, after which any change brings a key
 # frame, and after which even a still scene gets one.
 _SOONEST, _USUAL, _LATEST = 0.49, 1.19, 1.99
+_HINDSIGHT = 0.75  # seconds back in which a key frame corrects carried boxes
 _CHANGED_SHARE = 0.012  # of a person's surroundings
 _NEWCOMER_CELLS = 3  # of the frame's 2,304
 _MARGIN = 0.35  # of a person's size: their surroundings, with what they hold
@@ -67,19 +69,24 @@ class Observer:
         self._tracker = Tracker()
         self._looks: dict[Track, _Look] = {}
         self._surroundings: dict[Track, np.ndarray] = {}  # in the frame before
-        self._key_time = -math.inf
+        self._key_time = self._given_time = -math.inf
         self._key_frame: Thumbnail | None = None
+        self._carried: list[tuple[Observation, Thumbnail]] = []  # the latest frames since then
         self._located: set[Track] = set()  # objects that the model added to the caller's boxes
 
     def observe(
         self, image: Image.Image, frame: Thumbnail, number: int, time: float, given: Detections | None, tracked: bool
     ) -> Observation:
         """`tracked` says that the caller has a tracker, which has yet to confirm any person without an id."""
-        self._tracker.advance(frame, time, search=given is None and not self._every_frame)
+        search = given is None and (not self._every_frame or time - self._given_time < _LATEST)
+        self._tracker.advance(frame, time, search=search)
         order: list[Track | Instance] = []
         if given is not None:
+            self._given_time, self._key_frame = time, None
             order, keypoints = self._take(given, frame, tracked)
             people = self._look(image, frame, time, self._due(frame, time), keypoints)
+        elif time - self._given_time < _LATEST:  # the caller's detector skips frames too
+            people = self._look(image, frame, time, self._due(frame, time), {})
         elif self._needs_key_frame(frame, time):
             people = self._key(image, frame, time)
         else:
@@ -93,7 +100,11 @@ class Observer:
         motion = {each: changed(now, before.get(each, now)).mean() for each, now in self._surroundings.items()}
         self._looks = {track: look for track, look in self._looks.items() if track in instances}
         interactions = {person: look.interactions for person, look in self._looks.items()}
-        return Observation(number, time, frame.size, instances, interactions, set(people), motion, order)
+        observation = Observation(number, time, frame.size, instances, interactions, set(people), motion, order)
+        if self._key_frame is not None and time > self._key_time:
+            self._carried = [each for each in self._carried if time - each[0].time < _HINDSIGHT]
+            self._carried.append((observation, frame))
+        return observation
 
     def _needs_key_frame(self, frame: Thumbnail, time: float) -> bool:
         age, tracks = time - self._key_time, self._tracker.visible
@@ -129,13 +140,8 @@ class Observer:
         self, given: Detections, frame: Thumbnail, tracked: bool
     ) -> tuple[list[Track | Instance], dict[Track, np.ndarray]]:
         """Track the caller's boxes. Returns them in order, and their keypoints."""
-        self._key_frame = None
-        order: list[Track | Instance] = []
-        order += (
-            instances := list(
-                map(Instance, given.names, map(tuple, given.boxes.tolist()), given.scores.tolist(), given.ids)
-            )
-        )
+        instances = list(map(Instance, given.names, map(tuple, given.boxes.tolist()), given.scores.tolist(), given.ids))
+        order: list[Track | Instance] = list(instances)
         rows = [row for row, each in enumerate(instances) if not (tracked and each.is_person and each.id is None)]
         among = [track for track in self._tracker.tracks if track not in self._located]
         tracks = self._tracker.match(frame, [instances[row] for row in rows], among=among)
@@ -145,7 +151,13 @@ class Observer:
 
     def _key(self, image: Image.Image, frame: Thumbnail, time: float) -> list[Track]:
         result = with_instances(self._detector.predict(image, **self._options))
+        before = {track: replace(track) for track in self._tracker.visible}
         tracks = self._tracker.match(frame, result.instances, among=self._tracker.tracks)
+        for observation, earlier in self._carried:
+            for track in before.keys() & tracks & observation.instances.keys():
+                box = _in_hindsight(before[track], track, earlier, observation.time)
+                observation.instances[track] = replace(observation.instances[track], box=box)
+        self._carried.clear()
         self._key_time, self._key_frame, self._located = time, frame, set()
         return self._remember(result, tracks, frame, time)
 
@@ -182,6 +194,17 @@ class Observer:
             if target is not None and not target.is_person:
                 target.holder, target.interest = person, each.score
         return people
+
+
+def _in_hindsight(before: Track, after: Track, frame: Thumbnail, time: float) -> Box:
+    """A track's box in a frame between two of its detections, which tell its size and about where to look."""
+    share = (time - before.detected) / max(after.detected - before.detected, 1e-6)
+    guess = between(before.detection.box, after.detection.box, share)
+    if before.is_followed:
+        for track in (before, after) if share < 0.5 else (after, before):
+            if (found := frame.locate(track.template, np.array(guess), 0.7 * before.reach)) is not None:
+                return tuple(kept_inside(found, frame.size).tolist())
+    return guess
 
 
 def _grown(box: np.ndarray) -> np.ndarray:

@@ -16,7 +16,6 @@ from prtt.core.interactions import Instance
 from prtt.video.appearance import Thumbnail, colour_distance, extent
 
 MEMORY = 5.0  # seconds for which something unseen keeps its id
-_LOST = 45.0  # levels of 255: a template that fits no better anywhere is not there
 _MAX_COST = 2.0  # of a match; see `_cost`
 _COASTING = 1.5  # seconds for which something unseen is expected to keep its speed
 
@@ -38,6 +37,16 @@ class Track:
     @property
     def is_person(self) -> bool:
         return self.detection.is_person
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether it is worth searching for between detections. Other objects just go with their holder."""
+        return self.is_person or self.interest >= 0.1
+
+    @property
+    def reach(self) -> float:
+        """How far it may be from where it is expected. A ball flies several times its own width."""
+        return max(extent(self.box), 0.8 * extent((self.holder or self).box))
 
     @property
     def instance(self) -> Instance:
@@ -63,12 +72,10 @@ class Tracker:
             coasting = track.velocity * min(step, max(_COASTING - (time - step - track.detected), 0))
             track.box = start + np.tile(shifts.get(track.holder, coasting), 2)
             track.lost = False
-            if search and track.visible and (track.is_person or track.interest >= 0.1):
-                reach = max(extent(track.box), 0.8 * extent((track.holder or track).box))
-                box, difference = frame.locate(track.template, track.box, reach)
-                track.lost = difference > _LOST
-                track.box = track.box if track.lost else box
-            track.box = _kept_inside(track.box, frame.size)
+            if search and track.visible and track.is_followed:
+                found = frame.locate(track.template, track.box, track.reach)
+                track.box, track.lost = track.box if found is None else found, found is None
+            track.box = kept_inside(track.box, frame.size)
             shifts[track] = (track.box - start)[:2]
 
     def match(self, frame: Thumbnail, detections: Sequence[Instance], *, among: Sequence[Track]) -> list[Track]:
@@ -119,14 +126,15 @@ class Tracker:
     def _cost(self, track: Track, detection: Instance, colours: np.ndarray) -> float:
         """About 1 each for being as far off as is plausible, for other clothes, and for thrice the size."""
         box = np.array(detection.box, float)
+        looks = colour_distance(colours, track.colours) / (0.35 if track.is_person else 0.8)
+        growth = abs(math.log(extent(box) / extent(track.box))) / math.log(3)
+        # A detector wavers between names, so another may be the same thing: in the same box, or of the same looks.
         renamed = track.detection.name != detection.name and not track.is_person
-        if renamed and iou(box, track.box) < 0.5:  # a detector wavers between names, but only for the same box
+        if renamed and iou(box, track.box) < 0.5 and (looks > 0.4 or growth > 0.3):
             return math.inf
         size = max(extent(box), extent(track.box), 0.7 * extent((track.holder or track).box))
         plausible = size * (0.6 + 1.5 * min(self._time - track.detected, 2))
         distance = float(np.linalg.norm(_centre(box) - _centre(track.box))) / plausible
-        looks = colour_distance(colours, track.colours) / (0.35 if track.is_person else 0.8)
-        growth = abs(math.log(extent(box) / extent(track.box))) / math.log(3)
         # When both fit, what was there a moment ago is likelier than what has been gone, as is a surer detection.
         doubt = 0.15 * (not track.visible) + 0.2 * (1 - detection.score) + 0.5 * renamed
         return distance + looks**2 / 2 + growth / 2 + doubt
@@ -136,6 +144,6 @@ def _centre(box: np.ndarray) -> np.ndarray:
     return (box[:2] + box[2:]) / 2
 
 
-def _kept_inside(box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def kept_inside(box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Moved, not cut, so that its template still fits it."""
     return box + np.tile(np.maximum(-box[:2], 0) - np.maximum(box[2:] - size, 0), 2)
