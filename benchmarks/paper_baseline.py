@@ -14,7 +14,7 @@ from torch import Tensor
 from prtt.core.annotations import Dataset
 from prtt.core.classes import OBJECTS, VCOCO_VERBS
 from prtt.core.files import write_text
-from prtt.core.interactions import Interaction, Result
+from prtt.core.interactions import Interaction
 from prtt.formats.datasets import read_dataset
 from prtt.model.config import FrozenConfig
 from prtt.model.detections import PERSON_CLASS
@@ -22,6 +22,7 @@ from prtt.model.detr import DetectionHeads, pretrained_state, substate
 from prtt.model.person_pointer import nearness
 from prtt.model.scoring import ScoringConfig
 from prtt.nn.boxes import iou, suppress
+from prtt.result import Result
 from prtt.runtime.backbones import Backbones
 from prtt.training.paper.pose_weights import PoseWeights
 

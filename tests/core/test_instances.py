@@ -1,7 +1,8 @@
 import pytest
 
 from prtt.core.instances import group_by_pair
-from prtt.core.interactions import Interaction, Result
+from prtt.core.interactions import Interaction
+from prtt.result import Result
 
 ANN, BOB, CUP = (0, 0, 100, 200), (300, 0, 400, 200), (90, 90, 110, 110)
 

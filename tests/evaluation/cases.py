@@ -1,8 +1,9 @@
 """Small datasets and predictions, written in a line."""
 
 from prtt.core.annotations import Photo
-from prtt.core.interactions import Interaction, Result
+from prtt.core.interactions import Interaction
 from prtt.formats.fields import PairList, dataset_of
+from prtt.result import Result
 
 ANN, BOB = (0, 0, 100, 200), (300, 0, 400, 200)
 CUP, MUG, NOWHERE = (50, 50, 90, 90), (350, 50, 390, 90), (500, 300, 600, 400)

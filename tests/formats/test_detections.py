@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 
 from prtt import PrttError
-from prtt.core.interactions import Instance, Interaction, Result
+from prtt.core.interactions import Instance, Interaction
 from prtt.formats.detections import read_detections
+from prtt.result import Result
 
 
 def photo(path, size=(200, 100), colour="gray"):

@@ -3,7 +3,7 @@ import gc
 from starlette.datastructures import UploadFile
 
 from benchmarks.serving import load
-from prtt.core.interactions import Result
+from prtt.result import Result
 from tests.scenes import scene
 from tests.web.serving import WebDetector, served
 

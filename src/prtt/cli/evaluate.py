@@ -17,8 +17,8 @@ from prtt.core.files import atomic_path, refuse_overwrite, write_text
 from prtt.core.text import printable
 
 if TYPE_CHECKING:
-    from prtt.core.interactions import Result
     from prtt.evaluation import Evaluation, Interval
+    from prtt.result import Result
 
 _PROTOCOLS = (
     "hico, known-object, qpic, rare-first, non-rare-first, unseen-object, unseen-verb, vcoco, sample, generic or "

@@ -14,11 +14,11 @@ from prtt.core.annotations import BenchmarkPath, Dataset, Photo
 from prtt.core.boxes import Box
 from prtt.core.classes import PERSON
 from prtt.core.errors import PrttError
-from prtt.core.interactions import Result
 from prtt.formats.checks import check_units
 from prtt.formats.fields import spelling_key
 from prtt.formats.paths import PathIndex, is_foreign, steps
 from prtt.media.images import to_labelled_frame
+from prtt.result import Result
 
 NONE = -1
 """In an array of positions: no object, no class or no match."""

@@ -1,7 +1,5 @@
 """One HTML file that shows where a model gains and loses its score."""
 
-import base64
-import io
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -9,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
-from PIL import Image
 
 from prtt.core.files import write_text
 from prtt.core.interactions import Interaction
 from prtt.core.text import printable
+from prtt.drawing.encoding import data_url
 from prtt.evaluation.bootstrap import Interval
 from prtt.evaluation.diagnosis import KINDS, diagnose
 from prtt.evaluation.outcomes import precision_recall
@@ -89,13 +87,7 @@ def _examples(evaluation: Evaluation, rows: np.ndarray) -> list[dict[str, Any]]:
                 "photo": photo.file_name,
                 "phrase": wrong.phrase,
                 "score": score,
-                "pictures": {caption: _embedded(picture) for caption, picture in pictures.items()},
+                "pictures": {caption: data_url(picture) for caption, picture in pictures.items()},
             }
         )
     return examples
-
-
-def _embedded(picture: Image.Image) -> str:
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=82)
-    return "data:image/jpeg;base64," + base64.b64encode(content.getvalue()).decode()

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from prtt.core.annotations import Dataset
 from prtt.core.classes import HICO_VERBS, VCOCO_VERBS
 from prtt.core.errors import PrttError
-from prtt.core.interactions import Result
 from prtt.formats.fields import spelling_key
+from prtt.result import Result
 
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector

@@ -9,13 +9,13 @@ import numpy as np
 
 from prtt.core.annotations import Dataset
 from prtt.core.errors import PrttError
-from prtt.core.interactions import Result
 from prtt.evaluation.arrays import Scene
 from prtt.evaluation.outcomes import Outcomes
 from prtt.evaluation.protocols import PROTOCOLS, protocol_name
 from prtt.formats.datasets import SCORING_SPLITS, read_dataset, why_unlabelled
 from prtt.formats.predictions import iter_predictions
 from prtt.formats.sources import collector_paused
+from prtt.result import Result
 
 
 class Evaluation:

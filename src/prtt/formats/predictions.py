@@ -8,10 +8,11 @@ from pydantic import FiniteFloat
 
 from prtt.core.annotations import Dataset, Photo
 from prtt.core.errors import PrttError
-from prtt.core.interactions import Instance, Interaction, PartState, Result
+from prtt.core.interactions import Instance, Interaction, PartState
 from prtt.formats.fields import Coordinate, FourNumbers, Index, Name, PairList, Side, dataset_of, object_name
 from prtt.formats.problems import Problems, validated
 from prtt.formats.sources import collector_paused, opened, parse_json
+from prtt.result import Result
 
 MAX_LINE_BYTES = 64 << 20  # about 300,000 interactions in one photo
 

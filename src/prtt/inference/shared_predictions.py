@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from prtt.core.annotations import Dataset
 from prtt.core.errors import PrttError
-from prtt.core.interactions import Result
 from prtt.evaluation.running import predictions_of
+from prtt.result import Result
 from prtt.runtime.processes import ProcessGroup
 
 if TYPE_CHECKING:
