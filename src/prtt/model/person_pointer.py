@@ -1,7 +1,7 @@
 """Not in the paper: each query keeps DETR's own object, and takes its person from the people that DETR found.
 
-The paper's head learns to regress the person's box from the object's query, which takes many epochs of a whole dataset.
-The pointer starts at the nearest likely person, so that a short run is spent on the interactions.
+The paper's head learns to regress the person's box from the object's query, which a short run cannot teach it.
+The pointer starts at the nearest likely person, so that the run is spent on the interactions.
 """
 
 from typing import NamedTuple
