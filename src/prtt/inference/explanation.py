@@ -58,7 +58,8 @@ class Explainer:
     def _asking(self, row: int) -> Tensor:
         """The instance decoder's queries behind a pair: its own, or DETR's for the person and for the object."""
         if isinstance(self._network.pair_stage, LearnedQueries):
-            return (self._queries[0] - self._pairs.queries[0, row]).norm(dim=-1).argmin()[None]
+            every = self._network.pair_stage(self._queries, self._sizes)  # the person pointer adds to the queries
+            return (every.queries[0] - self._pairs.queries[0, row]).norm(dim=-1).argmin()[None]
         boxes = self._network.detection_heads(self._queries)[1][0].clamp(0, 1) * self._sizes.repeat(1, 2)
         ends = torch.stack([self._pairs.person_boxes[0, row], self._pairs.object_boxes[0, row]])
         return iou(ends[:, None], boxes).argmax(1)
