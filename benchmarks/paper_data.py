@@ -9,20 +9,16 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from prtt.core.annotations import Dataset, Label, Photo
-from prtt.core.body import KEYPOINT_COUNT
-from prtt.core.vocabulary import vcoco
+from prtt import Detections, Detector
+from prtt.core.annotations import Dataset, Instance, Label, Photo
+from prtt.core.body import PART_STATES, PARTS
+from prtt.core.interactions import Interaction
 from prtt.formats.coco import write_coco
 from prtt.formats.datasets import read_dataset
-from prtt.model.folder import SHIPPED, Model
-from prtt.training.data.examples import IDLE_STATES, NO_OBJECT, to_examples
-from prtt.training.data.simulation import PoseNoise
-from prtt.training.pretrain.model_labels import model_labelled
 
-SURE = 0.3
+SURE, SURE_OF_PARTS = 0.3, 0.5
+MIN_KEYPOINTS, MIN_SHARE = 5, 0.02
+PART_NUMBERS = {part.name: number for number, part in enumerate(PARTS)}
 
 
 def read(data: Path, name: str) -> Dataset:
@@ -30,23 +26,33 @@ def read(data: Path, name: str) -> Dataset:
     return replace(dataset, photos=[replace(x, file_name=f"{name}/images/{x.file_name}") for x in dataset.photos])
 
 
-def labelled_by(model: Path, dataset: Dataset) -> list[Photo]:
-    """The photos in which the model, given the true boxes and keypoints, finds a V-COCO verb with an object."""
-    network, allowed, rng = Model.load(model).network, vcoco().entries, np.random.default_rng(0)
-    config, exact = network.config, torch.full((1, KEYPOINT_COUNT, 3), 0.7)
+def is_clear(person: Instance, photo: Photo) -> bool:
+    """People who are small or mostly hidden stay unlabelled, as they do in V-COCO."""
+    left, top, right, bottom = person.box
+    seen = sum(visibility > 0 for visibility in (person.keypoints or ())[2::3])
+    return seen >= MIN_KEYPOINTS and (right - left) * (bottom - top) > MIN_SHARE * photo.width * photo.height
+
+
+def as_label(found: Interaction) -> Label:
+    parts = [(PART_NUMBERS[part.part], part.state) for part in found.parts if found.score >= SURE_OF_PARTS]
+    states = tuple((number, PART_STATES[number].index(state)) for number, state in parts)
+    return Label(found.person_index, found.object_index, found.verb, states or None)
+
+
+def labelled_by(detector: Detector, dataset: Dataset, data: Path) -> list[Photo]:
+    """The photos in which the model, given the true boxes, finds a V-COCO verb with an object."""
     photos = []
-    for photo, example in zip(dataset.photos, to_examples(dataset, config.verbs, config.objects), strict=True):
-        taught = model_labelled(network, example, PoseNoise(exact, exact), rng)
-        instances = [instance for instance in photo.instances if not instance.crowd]
+    for photo in dataset.photos:
         instances = [
-            replace(x, interactions_labelled=bool(known)) for x, known in zip(instances, taught.known, strict=True)
+            replace(x, interactions_labelled=x.category != "person" or is_clear(x, photo))
+            for x in photo.instances
+            if not x.crowd
         ]
-        labels = []
-        for (person, thing), scores, states in zip(taught.pairs.tolist(), taught.verbs, taught.states, strict=True):
-            active = tuple((p, s) for p, s in np.argwhere(states > 0.5).tolist() if s < IDLE_STATES[p])
-            thing, name = (None, None) if thing == NO_OBJECT else (thing, instances[thing].category)
-            verbs = [config.verbs[column] for column in np.flatnonzero(scores >= SURE)]
-            labels += [Label(person, thing, verb, active or None) for verb in verbs if (verb, name) in allowed]
+        if not any(x.category == "person" and x.interactions_labelled for x in instances):
+            continue
+        given = Detections([x.box for x in instances], [x.category for x in instances])
+        found = detector.predict(data / photo.file_name, detections=given, vocabulary="vcoco", threshold=SURE)
+        labels = [as_label(x) for x in found.interactions if instances[x.person_index].interactions_labelled]
         if any(label.object is not None for label in labels):
             photos.append(replace(photo, instances=instances, labels=labels))
     return photos
@@ -57,14 +63,15 @@ def main() -> None:
     parser.add_argument("kind", choices=["twenty", "mixed"])
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--model", type=Path, default=SHIPPED)
+    parser.add_argument("--model", type=Path, help="by default the shipped model")
     arguments = parser.parse_args()
     train = read(arguments.data, "vcoco")
     if arguments.kind == "twenty":
         with_objects = [photo for photo in train.photos if any(label.object is not None for label in photo.labels)]
         photos = random.Random(0).sample(with_objects, 20)
     else:
-        photos = train.photos + labelled_by(arguments.model, read(arguments.data, "pose"))
+        detector = Detector.from_pretrained(arguments.model)
+        photos = train.photos + labelled_by(detector, read(arguments.data, "pose"), arguments.data)
     write_coco(replace(train, photos=photos), arguments.out)
     labels = [label for photo in photos for label in photo.labels]
     print(f"{len(photos)} photos, {len(labels)} labels, {sum(x.object is not None for x in labels)} with an object")
