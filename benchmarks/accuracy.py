@@ -3,12 +3,14 @@
 import argparse
 import csv
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from prtt import Detector
+from prtt import Detections, Detector
+from prtt.core.annotations import Photo
 from prtt.core.wording import words
 from prtt.evaluation import evaluate, intervals
 from prtt.evaluation.outcomes import average_precision
@@ -19,15 +21,31 @@ Action = tuple[str, str]
 CONTRASTS = ((("ride", "horse"), ("feed", "horse")), (("ride", "bicycle"), ("repair", "bicycle")))
 
 
+def labelled_boxes(photo: Photo) -> Detections:
+    kept = [one for one in photo.instances if not one.crowd]
+    return Detections([one.box for one in kept], [one.category for one in kept])
+
+
 def sample(detector: Detector, labels: Path) -> None:
     dataset = read_dataset(labels)
-    results = [detector.predict(dataset.path_of(photo), vocabulary="vcoco", threshold=0) for photo in dataset.photos]
+    paths = [dataset.path_of(photo) for photo in dataset.photos]
+    predict = partial(detector.predict_many, paths, vocabulary="vcoco", threshold=0)
+    results = list(predict())
+    returned = ([[getattr(one, name) for one in x.instances] for name in ("box", "name", "score")] for x in results)
+    for name, boxes in (
+        ("the labelled boxes", map(labelled_boxes, dataset.photos)),
+        ("its own boxes given back", returned),
+    ):
+        print(f"Sample mAP with {name}: {evaluate(dataset, predict(detections=boxes), 'sample').headline:.1f}")
     scored = evaluate(dataset, results, "sample")
     print("Sample mAP {:.1f} ({:.1f} to {:.1f})".format(*next(iter(intervals(scored).values()))))
     print("  " + ", ".join(f"{name} {ap:.0f}" for name, ap in sorted(scored.per_class.items(), key=lambda x: x[1])))
     hits = scored.outcomes.hit[scored.outcomes.score >= detector.threshold]
     recall = hits.sum() / sum(scored.outcomes.positives.values())
     print(f"At the threshold {detector.threshold}: precision {hits.mean():.3f}, recall {recall:.3f}")
+    for low in np.arange(0, 1, 0.2):
+        band = scored.outcomes.hit[(scored.outcomes.score >= low) & (scored.outcomes.score < low + 0.2)]
+        print(f"  scores from {low:.1f} to {low + 0.2:.1f}: precision {band.mean():.2f} of {len(band)}")
 
 
 def read_actions(labels: Path) -> dict[Action, list[Path]]:

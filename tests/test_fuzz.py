@@ -81,15 +81,18 @@ def test_a_recipe(tmp_path):
 
 def test_a_model_config(detector, portrait, tmp_path, monkeypatch):
     """Each model runs on DETR's stored outputs for one photo. SigLIP is a stand-in, and the hub is out of reach."""
-    outputs = [x.cpu().clone() for x in detector.frozen.detr(to_pixels(portrait, (320, 384), detector.device)[None])]
+    outputs = [x.cpu().clone() for x in detector.backbones.detr(to_pixels(portrait, (320, 384), detector.device)[None])]
     monkeypatch.setenv("PRTT_CACHE", str(tmp_path))
     monkeypatch.setattr("prtt.pretrained.hub._download", Mock(side_effect=PrttError("no such model")))
     monkeypatch.setattr("prtt.scoring.captions.CaptionEncoder", lambda *_: lambda texts: torch.zeros(len(texts), 768))
 
+    def tower(crops):
+        return [torch.rand(len(crops), 196, width) for width in (768, 12, 1536)]
+
     def read(path):
         loaded = Detector.from_pretrained(path.parent, device="cpu")
-        loaded.frozen.detr = lambda _: outputs
-        loaded.frozen.siglip = lambda _, bias: [torch.full((*bias.shape[:2], 768), 768**-0.5)]
+        loaded.backbones.detr = lambda _: outputs
+        loaded.backbones.load_siglip = lambda: (tower, lambda inputs: [torch.full(inputs.shape, 768**-0.5)])
         return loaded.predict(portrait, threshold=0)
 
     def use(result):

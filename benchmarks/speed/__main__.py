@@ -22,6 +22,7 @@ from prtt.runtime.openvino_runtime import import_openvino
 
 MEASUREMENTS = {
     "ratios": photos.ratios,
+    "given-and-typed": photos.given_and_typed,
     "batches": gpu.batches,
     "agreement": gpu.agreement,
     "stages": stages.stages,

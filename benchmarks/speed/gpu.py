@@ -21,7 +21,7 @@ def batches(setting: Setting) -> None:
             "baseline": lambda _: [baseline([photo]) for photo in photos],
             "prtt": lambda _: [detector.predict(photo) for photo in photos],
         },
-        f"predict_many, batches of {_BATCH}": {
+        f"predict_many, against batches of {_BATCH}": {
             "baseline": lambda _: [baseline(photos[n : n + _BATCH]) for n in range(0, _PHOTOS, _BATCH)],
             "prtt": lambda _: list(detector.predict_many(photos)),
         },

@@ -14,19 +14,21 @@ from timing import in_turns, row
 
 from prtt import Detector
 from prtt.core.boxes import iou
+from prtt.core.phrases import phrases
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
 from prtt.model.paper import paper_config, start_from_detr
+from prtt.training.paper.pose_weights import PoseWeights
 
 _CROWD_COLUMNS, _CROWD_ROWS, _CELL = 10, 3, (160, 360)
 
 
 def paper_network() -> Prtt:
-    """The paper's R50 model as training starts it, with the shipped pose estimator."""
+    """The paper's R50 model as training starts it, with its pose estimator."""
     torch.manual_seed(0)
     network = Prtt(paper_config("vcoco", 50))
     start_from_detr(network)
-    network.pose.load_state_dict(Model.load(SHIPPED).network.pose.state_dict())
+    network.pose.load_state_dict(PoseWeights.load().estimator.state_dict())
     return network
 
 
@@ -47,13 +49,32 @@ def ratios(setting: Setting) -> None:
         row(name, f"{sum(baseline) / sum(own):.1f}x", f"{1000 * mean(own):.0f} ms a photo; median {middle:.1f}x")
 
 
+def given_and_typed(setting: Setting) -> None:
+    detector = setting.detector
+    found = {photo: detector.predict(photo).instances for photo in setting.sample}
+    few = [photo for photo, its in found.items() if 1 <= sum(one.is_person for one in its) <= 2]
+    boxes = {photo: ([one.box for one in found[photo]], [one.name for one in found[photo]]) for photo in few}
+    contenders = {
+        "baseline": lambda x: setting.baseline([x]),
+        "given": lambda x: detector.predict(x, detections=boxes[x]),
+    }
+    baseline, given = in_turns(contenders, few).values()
+    row("Given boxes, one or two people", f"{sum(baseline) / sum(given):.1f}x", f"{1000 * mean(given):.0f} ms a photo")
+    typed = [f"{each.words} {each.object or ''}".strip() for each in phrases()[::24]][:100]
+    usual, own = in_turns(
+        {"usual": detector.predict, "typed": lambda x: detector.predict(x, verbs=typed)}, setting.sample
+    ).values()
+    row(f"{len(typed)} typed phrases / the default", f"{sum(own) / sum(usual):.2f}x")
+
+
 def extremes(setting: Setting) -> None:
     detector, crowd, large = setting.detector, setting.scratch / "crowd.jpg", Inputs(setting).photo(24, ".jpg")
     placed = _make_crowd(setting, crowd)
     contenders = {"usual": detector.predict, "crowd": lambda _: detector.predict(crowd)}
     times = in_turns(contenders | {"large": lambda _: detector.predict(large)}, setting.sample)
     usual, in_crowd, in_large = map(mean, times.values())
-    counts = []
+    listed = [one.box for one in detector.predict(crowd).instances if one.is_person]
+    counts = [f"{sum(iou(box, listed).max() >= 0.5 for box in placed)} as instances"]
     for name, options in (("vcoco", {"vocabulary": "vcoco"}), ("everyday", {}), ("everyday at 0", {"threshold": 0})):
         boxes = [each.person_box for each in detector.predict(crowd, **options).interactions]
         counts.append(f"{sum(bool(boxes) and iou(box, boxes).max() >= 0.5 for box in placed)} in {name}")

@@ -43,16 +43,19 @@ def stages(setting: Setting) -> None:
         return run
 
     places = {
-        "Read and resize": (detector.frozen, "read"),
-        "DETR": (detector.frozen, "detr"),
+        "Read and resize": (detector.backbones, "read"),
+        "DETR": (detector.backbones, "detr"),
         "Pair stage": (network.pair_stage, "forward"),
         "Pose": (network.pose, "forward"),
         "Part states and verbs": (network, "classify"),
-        "SigLIP": (detector.frozen, "siglip"),
+        "Locator": (network.locator, "forward"),
     }
     with ExitStack() as stack:
         for name, (owner, method) in places.items():
             stack.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
+        tower, head = detector.backbones.load_siglip()
+        both = timed("SigLIP", tower), timed("SigLIP's head", head)
+        stack.enter_context(patch.object(detector.backbones, "_siglip", both))
         total = sum(seconds(detector.predict, photo) for photo in photos[1:])
     times["The rest"] = total - times.total()
 

@@ -47,7 +47,7 @@ def test_a_config_saved_on_windows_reads_the_same(folder, encoding):
         (lambda folder: (folder / "model.safetensors").write_bytes(b"half a file"), "is damaged"),
         (lambda folder: (folder / "config.json").write_text("{"), "is not valid JSON"),
         (lambda folder: (folder / "config.json").write_text("[]"), "not a PRTT model folder"),
-        (lambda folder: edit(folder, format_version=2), "upgrade PRTT"),
+        (lambda folder: edit(folder, format_version=3), "upgrade PRTT"),
         (lambda folder: edit(folder, widht=3), "widht: no such setting"),
         (lambda folder: edit(folder, verbs=["one"]), "does not fit"),
     ],

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from prtt.core.body import KEYPOINT_MIRROR
-from prtt.model.encoder import Maps
+from prtt.inference.features import extract_features
+from prtt.model.detections import Detections
 from prtt.model.pose import COLUMNS, ROWS, Heatmaps, peaks
 from prtt.nn.resizing import to_pixels
 
@@ -19,10 +20,13 @@ def test_a_peak_is_read_where_it_is_and_not_between_two():
 def test_mirroring_a_photo_swaps_left_and_right(detector, portrait):
     from prtt.model.folder import SHIPPED, Model
 
-    pose, extent = Model.load(SHIPPED).network.pose, torch.tensor([portrait.size], dtype=torch.float32)
-    box = torch.tensor([[[0.0, 20, portrait.width, portrait.height]]])
+    network, extent = Model.load(SHIPPED).network, torch.tensor([portrait.size], dtype=torch.float32)
+    person = Detections(
+        torch.tensor([[[0.0, 20, *portrait.size]]]), torch.zeros(1, 1, dtype=torch.long), torch.ones(1, 1)
+    )
     pixels = to_pixels(portrait, (448, 512))[None]
-    plain, mirrored = (pose(Maps(*detector.frozen.detr(x)[:4]), box, extent)[0, 0] for x in (pixels, pixels.flip(-1)))
+    scenes = (extract_features(network, detector.backbones, x, extent, person).scene for x in (pixels, pixels.flip(-1)))
+    plain, mirrored = (network.keypoints(scene, person)[0, 0] for scene in scenes)
     eyes_and_shoulders, left_shoulder, right_shoulder = [1, 2, 5, 6], 5, 6
     assert plain[left_shoulder, 0] > plain[right_shoulder, 0] + 150  # she faces the camera
     back = mirrored[list(KEYPOINT_MIRROR)]

@@ -8,7 +8,7 @@ from prtt.core.classes import COCO_NAMES
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, corners
 from prtt.nn.resizing import to_pixels
-from prtt.pretrained.siglip import Siglip
+from prtt.pretrained.siglip import Siglip, SiglipHead, pooled
 
 NAMES = FrozenConfig()
 
@@ -28,6 +28,7 @@ def test_detr_gives_what_transformers_gives(portrait, heads):
 @torch.no_grad()
 def test_siglip_gives_what_transformers_gives(portrait):
     pixels = to_pixels(portrait, (224, 224))[None]
-    ours = Siglip.from_pretrained(NAMES.siglip)(pixels, torch.zeros(1, 1, 196))[0][0]
+    tokens, salience, _ = Siglip.from_pretrained(NAMES.siglip)(pixels)
+    ours = SiglipHead.from_pretrained(NAMES.siglip)(pooled(tokens, salience, torch.ones(1, 196))[None])[0][0]
     theirs = transformers.SiglipVisionModel.from_pretrained(NAMES.siglip).eval()(pixels / 127.5 - 1).pooler_output
     torch.testing.assert_close(ours, F.normalize(theirs, dim=-1), atol=1e-4, rtol=0)

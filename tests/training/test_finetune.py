@@ -61,5 +61,5 @@ def test_boxes_that_miss_their_objects_stop_the_run(portrait, tmp_path):
 
 
 def test_one_photo_is_too_few(portrait, tmp_path):
-    with pytest.raises(PrttError, match="too few labelled photos"):
+    with pytest.raises(PrttError, match="too few different labelled photos"):
         train(write_portraits(tmp_path, portrait, 1), tmp_path / "model")

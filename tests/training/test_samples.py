@@ -5,18 +5,17 @@ import torch
 from prtt.core.annotations import Dataset, Instance, Label, Photo
 from prtt.core.body import PARTS
 from prtt.core.classes import OBJECTS
+from prtt.model.classes import Classes
 from prtt.model.config import ModelConfig
-from prtt.model.encoder import Maps
+from prtt.model.crops import Crops
 from prtt.model.network import Prtt
-from prtt.model.pose import CHANNELS, COLUMNS, ROWS
 from prtt.training.data.batches import NEGATIVE, UNKNOWN, collate
 from prtt.training.data.examples import to_examples
 from prtt.training.data.observations import match
 from prtt.training.data.simulation import simulate
 from prtt.training.losses import LabelSet, PairObjective
-from prtt.training.paper.pose import PersonCrops, PoseObjective
 
-CONFIG = ModelConfig(objects=OBJECTS, verbs=("hold", "wave"))
+CONFIG = ModelConfig(objects=OBJECTS, verbs=("hold", "wave"), features="crops")
 RIGHT_HAND, LEFT_HAND = ([part.name for part in PARTS].index(name) for name in ("right_hand", "left_hand"))
 
 
@@ -36,7 +35,8 @@ def sample(one, pixels):
     seen = simulate(one, None, None, np.random.default_rng(0))
     seen.keypoints = one.keypoints
     if pixels:
-        seen.features, seen.maps = torch.randn(3, 256).numpy(), Maps(*torch.randn(4, 1, 256, 8, 10))
+        windows = torch.tensor([[[0.0, 0, 160, 240], [160, 0, 320, 240]]])
+        seen.crops = Crops(windows, torch.tensor([[0, 0, 1]]), torch.randn(1, 2, 196, 768))
     return one, seen
 
 
@@ -47,20 +47,26 @@ def objective():
         for parameter in network.parameters():  # the layers that read pixels start at zero
             parameter.add_(0.02 * torch.randn_like(parameter))
         network.part_states.semantics.set_words(torch.randn_like(network.part_states.semantics.words))
-    return PairObjective(network, [LabelSet(*torch.ones(2, len(OBJECTS) + 1, 2))])
+    return PairObjective(
+        network, [LabelSet(*torch.ones(2, len(OBJECTS) + 1, 2))], Classes(torch.arange(81), torch.randn(81, 64))
+    )
 
 
 def test_gradients_reach_every_trained_module():
     pairs = objective()
     network = pairs.network
     sum(pairs(collate([sample(example(), pixels=True)])).values()).backward()
-    crops = [torch.randint(255, (2, size, ROWS >> n, COLUMNS >> n)) for n, size in enumerate(CHANNELS)]
-    scales = [torch.rand(2, size, 1, 1) / 255 for size in CHANNELS]
-    boxes = torch.tensor([[0.0, 0, 50, 100]] * 2)
-    people = PersonCrops(crops, scales, scales, boxes, torch.rand(2, 2), torch.rand(2, 17, 3))
-    sum(PoseObjective(network.pose)(people).values()).backward()
-    untouched = {name for name, x in network.named_parameters() if x.grad is None or not x.grad.any()}
-    assert untouched == {f"detection_heads.{name}" for name, _ in network.detection_heads.named_parameters()}
+    untouched = {name.split(".")[0] for name, x in network.named_parameters() if x.grad is None or not x.grad.any()}
+    assert untouched == {"detection_heads", "pose", "locator"}  # which have stages of their own
+
+
+def test_a_dropped_class_is_known_by_its_name_alone():
+    pairs, cup = objective(), OBJECTS.index("cup")
+    pairs.class_dropout = 1.0
+    sum(pairs(collate([sample(example(), pixels=False)])).values()).backward()
+    embedding = pairs.network.pair_stage.classes
+    assert embedding.by_name.weight.grad.any()
+    assert embedding.weight.grad[cup].equal(embedding.weight.grad[cup + 1])  # only as a part of the average
 
 
 @pytest.mark.parametrize("pixels", [False, True])

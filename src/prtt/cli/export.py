@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument
 
-from prtt.cli.options import Fast, ModelFolder, Threshold, TypedVerbs, VocabularyName, words
+from prtt.cli.options import Fast, ModelFolder, Threshold, TypedObjects, TypedVerbs, VocabularyName, words
 from prtt.core.files import output_suffix, refuse_overwrite
 
 
@@ -15,6 +15,7 @@ def export(
     model: ModelFolder = None,
     vocabulary: VocabularyName = None,
     verbs: TypedVerbs = None,
+    objects: TypedObjects = None,
     threshold: Threshold = None,
     fast: Fast = False,
 ) -> None:
@@ -29,5 +30,12 @@ def export(
 
     loaded = Model.load(model or SHIPPED)
     typer.echo("Exporting, which takes a minute or two...", err=True)
-    export_onnx(faster(loaded) if fast else loaded, out, vocabulary=vocabulary, verbs=typed, threshold=threshold)
+    export_onnx(
+        faster(loaded) if fast else loaded,
+        out,
+        vocabulary=vocabulary,
+        verbs=typed,
+        objects=words("--objects", objects),
+        threshold=threshold,
+    )
     typer.echo(f"Wrote {out} ({out.stat().st_size / 1e6:.0f} MB)", err=True)

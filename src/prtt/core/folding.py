@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from prtt.core.interactions import Interaction
+from prtt.core.wording import words
 
 # A verb is said by any other verb of its pair that is less general.
-_GENERALITY = {"look_at": 3, "watch": 3, "hold": 2, "carry": 1, "sit_on": 1, "stand_on": 1}
+_GENERALITY = {"look at": 3, "watch": 3, "hold": 2, "carry": 1, "sit on": 1, "stand on": 1}
 
 
 def folded(interactions: Sequence[Interaction]) -> list[Interaction]:
@@ -14,9 +15,12 @@ def folded(interactions: Sequence[Interaction]) -> list[Interaction]:
     for each in interactions:
         pairs.setdefault((each.person_box, each.object_box), []).append(each)
 
+    def generality(one: Interaction) -> int:
+        return _GENERALITY.get(words(one.verb, one.object), 0)
+
     def said(one: Interaction) -> bool:
         return one.object is not None and any(
-            _GENERALITY.get(other.verb, 0) < _GENERALITY.get(one.verb, 0) and other.score >= one.score / 2
+            generality(other) < generality(one) and other.score >= one.score / 2
             for other in pairs[one.person_box, one.object_box]
         )
 

@@ -2,48 +2,62 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple, Self, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from prtt.core.ahead import mapped_ahead
+from prtt.core.detections import Detections
 from prtt.core.errors import PrttError
-from prtt.core.interactions import Result
-from prtt.inference.cuda_graphs import CudaGraphs
-from prtt.inference.options import Options, Question, Questions
-from prtt.inference.outputs import PairOutputs, joined, to_interactions
-from prtt.media.images import ImageSource
+from prtt.inference.features import extract_features, pose_model
+from prtt.inference.given_boxes import as_instances, as_tensors
+from prtt.inference.options import Options, Requests, vocabulary_names
+from prtt.inference.outputs import describe
+from prtt.media.images import ImageSource, read_image
 from prtt.model.folder import SHIPPED, Model
+from prtt.result import Result
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.devices import batch_size, choose_device
-from prtt.scoring.verb_table import vocabulary_names
 
-_FAST_SIDE = 0.7  # of the model's own
+_FAST_SIDE, _FAST_CROPS = 0.6, 2  # the first as a share of the model's own
 _READERS = 8
+ObjectDetector = Callable[[Image.Image], Any]
+"""From an upright RGB photo to its boxes, in any form that `Detections.of` takes."""
 
 
 class _Photo(NamedTuple):
     name: str
     pixels: Tensor
     size: tuple[int, int]
+    given: Detections | None
+    image: Image.Image | None  # for another detector
 
 
 class Detector:
     """Finds who does what to which object. One detector may be shared by several threads."""
 
-    def __init__(self, model: Model, *, device: str = "auto", fast: bool = False, int8: bool = True) -> None:
+    def __init__(
+        self,
+        model: Model,
+        *,
+        device: str = "auto",
+        fast: bool = False,
+        int8: bool = True,
+        detector: str | os.PathLike[str] | ObjectDetector | None = None,
+    ) -> None:
         self.device = choose_device(device)
         model = faster(model) if fast else model
-        network = model.network.to(self.device).eval()
+        self._network = network = model.network.to(self.device).eval()
         self.config = network.config
-        self.frozen = Backbones(
+        self.backbones = Backbones(
             self.config.frozen,
             model.ranges,
             self.device,
@@ -52,25 +66,33 @@ class Detector:
             digest=model.digest,
             exact=not int8,
         )
-        self.fingerprint = f"{model.digest} {self.device.type} fast={fast} int8={int8}"
+        self.fingerprint = f"{model.digest} {self.device.type} fast={fast} int8={int8} detector={detector}"
         """Changes with anything but the options and the photo that could change a result."""
-        self._questions = Questions(model, self.frozen)
+        self._requests = Requests(model, self.backbones)
+        self._detect = None if detector is None else self._other_detector(detector)
         self._lock = threading.Lock()
-        recordable = self.device.type == "cuda" and int8 and self.config.pose_model is None
-        self._graphs = CudaGraphs(self.device) if recordable else None
 
     @classmethod
     def from_pretrained(
-        cls, model: str | os.PathLike[str] | None = None, *, device: str = "auto", fast: bool = False, int8: bool = True
+        cls,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        device: str = "auto",
+        fast: bool = False,
+        int8: bool = True,
+        detector: str | os.PathLike[str] | ObjectDetector | None = None,
     ) -> Self:
         """Load a model folder, or the shipped model.
 
         Args:
             device: `auto` takes a CUDA GPU if there is one.
-            fast: trade a little accuracy for speed: a smaller image, and SigLIP only for typed verbs.
+            fast: trade a little accuracy for speed: a smaller image for DETR, and at most two crops.
             int8: run DETR and SigLIP in 8 bits through OpenVINO, or in 16 on a GPU. Otherwise PyTorch runs them in 32.
+            detector: in place of DETR, a `transformers` detector by name or folder, or a function from a PIL image to
+                its detections.
         """
-        return cls(Model.load(SHIPPED if model is None else Path(model)), device=device, fast=fast, int8=int8)
+        loaded = Model.load(SHIPPED if model is None else Path(model))
+        return cls(loaded, device=device, fast=fast, int8=int8, detector=detector)
 
     @property
     def vocabularies(self) -> tuple[str, ...]:
@@ -83,76 +105,130 @@ class Detector:
 
     def warm_up(self) -> None:
         """Download, compile and load now what the first photo would otherwise wait for."""
-        self.predict(torch.zeros(48, 64, 3, dtype=torch.uint8).numpy())
-        if self.config.appearance is not None and self._questions.ask().pipeline.looks:  # it may still be loading
-            self.frozen.load_siglip(self.config.appearance.side)
+        self.predict(np.zeros((48, 64, 3), np.uint8))
+        if self.config.appearance is not None:  # it may still be loading
+            self.backbones.load_siglip()
 
-    def predict(self, source: ImageSource, **options: Unpack[Options]) -> Result:
+    def predict(
+        self, source: ImageSource, *, detections: Any = None, bgr: bool = False, **options: Unpack[Options]
+    ) -> Result:
         """The interactions in one photo, best first: a path, a PIL image, an RGB array or a binary file.
 
         Args:
+            detections: the photo's people and objects, in place of the detector's: `supervision.Detections`,
+                `prtt.Detections`, or a tuple of boxes, names and optionally scores, ids and keypoints.
+            bgr: the array is in OpenCV's order of colours.
             vocabulary: one of `vocabularies`.
-            verbs: your own verbs or phrases, in place of a vocabulary.
+            verbs: your own verbs or whole phrases, in place of a vocabulary.
+            objects: the nouns to look for, whether or not the detector knows them.
             threshold: the least score to report; by default the model's own.
             top_k: the most interactions to report (100).
             only_verbs, only_objects: report nothing else.
             attention: also give where the category decoder looked.
         """
-        question = self._questions.ask(**options)
-        return self._answer([self._read(source)], question)[0]
+        self._check(options, detections is not None)
+        return self._answer(self._read(source, detections, bgr), options).keep_photo(source, bgr=bgr)
 
-    def predict_many(self, sources: Iterable[ImageSource], **options: Unpack[Options]) -> Iterator[Result | PrttError]:
-        """`predict` for each source, lazily and in order. A photo that cannot be read yields its error."""
+    def predict_many(
+        self,
+        sources: Iterable[ImageSource],
+        *,
+        detections: Iterable[Any] | None = None,
+        bgr: bool = False,
+        **options: Unpack[Options],
+    ) -> Iterator[Result | PrttError]:
+        """`predict` for each source, lazily and in order. A photo that cannot be read yields its error.
+
+        `detections` has one item for each source.
+        """
         if isinstance(sources, str | os.PathLike):
             raise PrttError("predict_many takes a list of photos; for one photo, use predict")
-        return self._stream(sources, self._questions.ask(**options))
+        self._check(options, detections is not None)
 
-    def _stream(self, sources: Iterable[ImageSource], question: Question) -> Iterator[Result | PrttError]:
-        def read(source: ImageSource) -> _Photo | PrttError:
+        def read(item: tuple[ImageSource, Any]) -> _Photo | PrttError:
             try:
-                return self._read(source)
+                return self._read(*item, bgr)
             except PrttError as error:
                 return error
 
-        size = batch_size(self.device)
+        ahead, items = (
+            batch_size(self.device),
+            zip(sources, repeat(None)) if detections is None else _in_step(sources, detections),
+        )
         # The caller may reuse an array or close a file once asked for the next.
-        photos = mapped_ahead(read, sources, size, min(size, _READERS), lambda x: not isinstance(x, str | os.PathLike))
-        while batch := list(islice(photos, size)):
-            answers = iter(self._answer([x for x in batch if isinstance(x, _Photo)], question))
-            yield from (next(answers) if isinstance(x, _Photo) else x for x in batch)
+        photos = mapped_ahead(
+            read, items, ahead, min(ahead, _READERS), lambda x: not isinstance(x[0], str | os.PathLike)
+        )
+        return (self._answer(photo, options) if isinstance(photo, _Photo) else photo for photo in photos)
 
-    def _read(self, source: ImageSource) -> _Photo:
+    def _check(self, options: Options, given: bool) -> None:
+        """Refuse bad options before any photo is read."""
+        if given:
+            self._needs_pair_stage()
+        self._requests.make(["person"] if given or self._detect else (), **options)
+
+    def _needs_pair_stage(self) -> None:
+        if not self.config.geometry:
+            raise PrttError(
+                "a model with learned queries finds its own boxes: use the shipped model, or a fine-tuned one"
+            )
+
+    def _other_detector(
+        self, detector: str | os.PathLike[str] | ObjectDetector
+    ) -> Callable[[Image.Image, Sequence[str]], Any]:
+        self._needs_pair_stage()
+        if callable(detector):
+            return lambda image, _: detector(image)
+        from prtt.pretrained.detectors import HubDetector
+
+        return HubDetector(os.fspath(detector), self.device)
+
+    def _read(self, source: ImageSource, detections: Any, bgr: bool) -> _Photo:
         name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-        return _Photo(name, *self.frozen.read(source))
+        if bgr:
+            if not isinstance(source, np.ndarray):
+                raise PrttError("bgr=True describes an array: a file or a PIL image knows its own colours")
+            source = (
+                source[..., [2, 1, 0, 3][: source.shape[2]]] if source.ndim == 3 and source.shape[2] > 2 else source
+            )
+        image = read_image(source) if self._detect is not None and detections is None else None
+        pixels, size = self.backbones.read(source if image is None else image)
+        try:
+            return _Photo(
+                name, pixels, size, None if detections is None else Detections.of(detections).inside(*size), image
+            )
+        except PrttError as error:
+            raise PrttError(f"{name}: {error}" if name else str(error)) from error
 
-    def _answer(self, photos: Sequence[_Photo], question: Question) -> list[Result]:
-        if not photos:
-            return []
-        table = question.pipeline.table
+    def _answer(self, photo: _Photo, options: Options) -> Result:
         with self._lock, torch.no_grad():
-            found, attention = self._find(photos, question)
-            findings = PairOutputs(*(field.cpu() for field in question.narrow(found)))
-        describe = partial(to_interactions, findings, verbs=table.verbs, objects=table.objects, top_k=question.top_k)
-        return [
-            Result(photo.name, *photo.size, describe(n, attention=attention[n] if attention else None))
-            for n, photo in enumerate(photos)
-        ]
+            if self.config.appearance is not None:
+                self.backbones.load_siglip_ahead()
+            found = photo.given
+            if self._detect is not None and photo.image is not None:
+                typed = list(self._requests.make(["person"], **options).pipeline.table.vocabulary.shown)
+                found = Detections.of(self._detect(photo.image, typed)).inside(*photo.size)
+            request = self._requests.make(() if found is None else ["person", *found.names], **options)
+            table, given = request.pipeline.table, photo.given is not None
+            pixels, sizes = photo.pixels[None], torch.tensor([photo.size], dtype=torch.float32, device=self.device)
+            boxes = None if found is None else as_tensors(found, table, self.device)
+            features = extract_features(self._network, self.backbones, pixels, sizes, boxes)
+            outputs, attention = request.pipeline(
+                features, pose_model(self._network, pixels, sizes), given, request.attention
+            )
+            detected = None if found is None else as_instances(found)
+            instances, interactions = describe(
+                request.filtered(outputs), features, table, request.top_k, attention, detected, given
+            )
+        return Result(photo.name, *photo.size, interactions, instances=instances)
 
-    def _find(self, photos: Sequence[_Photo], question: Question) -> tuple[PairOutputs, list[Tensor]]:
-        """The findings as one batch, and each photo's attention if it was asked for."""
-        pipeline = question.pipeline
-        if self.config.appearance is not None and pipeline.looks:
-            self.frozen.load_siglip_ahead(self.config.appearance.side)
-        sizes = torch.tensor([photo.size for photo in photos], dtype=torch.float32, device=self.device)
-        # A batch of part of the photos would not repay the tenths of a second that a GPU spends on each new shape.
-        if len({photo.pixels.shape for photo in photos}) == 1:
-            batches = [(torch.stack([photo.pixels for photo in photos]), sizes)]
-        else:
-            batches = [(photo.pixels[None], size[None]) for photo, size in zip(photos, sizes, strict=True)]
-        if self._graphs is not None and not question.attention:
-            return joined(self._graphs.run(pipeline, batches)), []
-        found, attention = zip(*(pipeline(*batch, question.attention) for batch in batches), strict=True)
-        return joined(found), [its for batch in attention if batch is not None for its in batch]
+
+def _in_step(sources: Iterable[ImageSource], detections: Iterable[Any]) -> Iterator[tuple[ImageSource, Any]]:
+    each, end = iter(detections), object()
+    for source in sources:
+        if (its := next(each, end)) is end:
+            raise PrttError("there are fewer detections than photos: give one item for each photo")
+        yield source, its
 
 
 def faster(model: Model) -> Model:
@@ -160,10 +236,7 @@ def faster(model: Model) -> Model:
     network = copy(model.network)
     config = network.config
     frozen = config.frozen.model_copy(update={"image_side": round(_FAST_SIDE * config.frozen.image_side)})
-    appearance = config.appearance
-    if appearance is not None:
-        typed = {name: gains for name, gains in appearance.captions.items() if name == "typed"}
-        appearance = appearance.model_copy(update={"captions": typed})
+    appearance = config.appearance and config.appearance.model_copy(update={"crops": _FAST_CROPS})
     stage = config.pair_stage
     if config.test_size is not None:
         stage = stage.model_copy(update={"test_size": tuple(round(_FAST_SIDE * side) for side in config.test_size)})

@@ -12,16 +12,17 @@ from prtt.core.boxes import iou as box_iou
 from prtt.core.interactions import Interaction
 from prtt.drawing.explanation import Explanation, PartView
 from prtt.inference.detector import Detector
-from prtt.inference.outputs import LOCATED
-from prtt.inference.proposals import propose
+from prtt.inference.features import extract_features, pose_model
+from prtt.inference.options import Requests
 from prtt.model.detr import Detr
 from prtt.model.folder import Model
 from prtt.model.learned_queries import LearnedQueries
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs
 from prtt.model.part_states import PartStates, part_regions
-from prtt.nn.boxes import iou
+from prtt.nn.boxes import iou, take
 from prtt.nn.layers import DecoderLayer
+from prtt.scoring.parts import LOCATED
 
 _SAME_BOX = 0.5
 
@@ -33,23 +34,30 @@ class Explainer:
     def __init__(self, model: Model, photo: Image.Image, device: str = "auto") -> None:
         self.detector, self._photo = Detector(model, device=device, int8=False), photo
         self._network = network = model.network
-        detr = self.detector.frozen.detr
-        assert isinstance(detr, Detr)  # in 32 bits it is not compiled, and its layers can be watched
-        pixels = self.detector.frozen.read(photo)[0][None]
+        backbones = self.detector.backbones
+        assert isinstance(backbones.detr, Detr)  # in 32 bits it is not compiled, and its layers can be watched
+        pixels = backbones.read(photo)[0][None]
         self._sizes = torch.tensor([photo.size], dtype=torch.float32, device=pixels.device)
-        outputs, self._attention = _attended(detr, pixels)
+        outputs, self._attention = _attended(backbones.detr, pixels)
         self._queries = outputs[-1]
-        scene, self._pairs, keypoints = propose(network, lambda _: outputs, pixels, self._sizes, trim=True)
-        # A verdict leaves out parts whose states have no names, but their regions and weights are still shown.
-        verdict = network.classify(scene, self._pairs, keypoints)
-        self._parts = verdict.parts or network.read_parts(scene, self._pairs, keypoints)
+        self._features = extract_features(network, backbones, pixels, self._sizes)
+        self._pose, self._requests = pose_model(network, pixels, self._sizes), Requests(model, backbones)
 
     def interactions(self, **options: Any) -> list[Interaction]:
         """As `Detector.predict`, whatever their scores."""
+        with torch.no_grad():
+            outputs = self._requests.make(**options).pipeline.candidates(self._features, self._pose).outputs
+            self._pairs, self._parts = outputs.pairs, outputs.parts
+            if self._parts is None:  # states without names are left out there, but regions and weights are still shown
+                scene, keypoints = self._features.scene, take(outputs.keypoints, outputs.pairs.person_index)
+                self._parts = self._network.read_parts(
+                    scene, self._network.visual_features(scene), outputs.pairs, keypoints
+                )
         return self.detector.predict(self._photo, threshold=0.0, attention=True, **options).interactions
 
     @torch.no_grad()
     def explain(self, interaction: Interaction) -> Explanation:
+        """One of the latest `interactions`."""
         row = _row_of(interaction, self._pairs)
         parts = () if self._parts is None else _part_views(self._network, self._parts, self._pairs, row)
         attention = self._attention[self._asking(row)].mean(0).cpu().numpy()

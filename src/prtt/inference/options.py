@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypedDict
 
 import torch
@@ -11,20 +11,24 @@ from torch import Tensor
 
 from prtt.core import vocabulary as vocabularies
 from prtt.core.errors import PrttError
+from prtt.core.phrases import articles, noun, plain
 from prtt.core.text import comma_separated
+from prtt.core.vocabulary import Vocabulary
 from prtt.core.wording import words
 from prtt.inference.outputs import PairOutputs
 from prtt.inference.pipeline import Pipeline
+from prtt.model.config import ModelConfig, OwnVocabulary
 from prtt.model.folder import Model
 from prtt.runtime.backbones import Backbones
-from prtt.scoring.caption_evidence import CaptionEvidence
+from prtt.scoring.calibrator import Calibrator
 from prtt.scoring.captions import Captions
-from prtt.scoring.verb_table import VerbTable, vocabulary_names, vocabulary_of
+from prtt.scoring.phrase_table import PhraseBank, PhraseTable
 
 
 class Options(TypedDict, total=False):
     vocabulary: str | None
     verbs: Sequence[str] | None
+    objects: Sequence[str] | None
     threshold: float | None
     top_k: int
     only_verbs: Sequence[str] | None
@@ -33,67 +37,94 @@ class Options(TypedDict, total=False):
 
 
 @dataclass
-class Question:
+class Request:
     pipeline: Pipeline
-    thresholds: Tensor  # [verbs]
-    wanted: Tensor  # [objects + 1, verbs]
+    thresholds: Tensor  # [verbs]: infinite for a verb that is filtered out
+    objects: Tensor  # [classes]: false for one that is
     top_k: int
     attention: bool
 
-    def narrow(self, findings: PairOutputs) -> PairOutputs:
-        scores = findings.scores * self.wanted[findings.object_classes]
-        # A verb stands in for another only if it is shown, and sure enough to be shown by default.
-        sure = scores >= self.thresholds.clamp_min(self.pipeline.config.scoring.threshold)
-        scores = self.pipeline.table.concise(scores, sure, findings.object_classes, findings.object_boxes)
-        return findings._replace(scores=scores * (scores >= self.thresholds))
+    def filtered(self, outputs: PairOutputs) -> PairOutputs:
+        wanted = (outputs.scores >= self.thresholds) & self.objects[outputs.object_classes, None]
+        return outputs._replace(scores=outputs.scores * wanted)
 
 
-class Questions:
-    def __init__(self, model: Model, frozen: Backbones) -> None:
-        self._network, self._frozen, self._config = model.network, frozen, model.network.config
-        self._captions = Captions(self._config.frozen.siglip, model.captions, frozen.device)
-        self.pipeline = lru_cache(maxsize=8)(self._pipeline)
+def vocabulary_names(config: ModelConfig) -> tuple[str, ...]:
+    return ("own",) if isinstance(config.vocabularies, OwnVocabulary) else config.vocabularies
 
-    def ask(
+
+def vocabulary_of(config: ModelConfig, name: str | None = None) -> Vocabulary:
+    names = vocabulary_names(config)
+    if name is not None and name not in names:
+        raise PrttError(f"this model has no vocabulary {name!r}: choose from {', '.join(names)}")
+    if isinstance(config.vocabularies, OwnVocabulary):
+        return vocabularies.own(**dict(config.vocabularies))
+    return vocabularies.BUILT_IN[name or names[0]]()
+
+
+class Requests:
+    """Makes the requests of one model, and keeps the pipelines of the latest."""
+
+    def __init__(self, model: Model, backbones: Backbones) -> None:
+        self._model, self._backbones, self._config = model, backbones, model.network.config
+        self._captions = Captions(self._config.frozen.siglip, model.captions, backbones.device)
+        self._known = {noun(name) for name in self._config.objects}
+        self.pipeline = lru_cache(maxsize=16)(self._pipeline)
+
+    def make(
         self,
+        names: Sequence[str] = (),
+        /,
         *,
         vocabulary: str | None = None,
         verbs: Sequence[str] | None = None,
+        objects: Sequence[str] | None = None,
         threshold: float | None = None,
         top_k: int = 100,
         only_verbs: Sequence[str] | None = None,
         only_objects: Sequence[str] | None = None,
         attention: bool = False,
-    ) -> Question:
+    ) -> Request:
+        """`names` are the classes of a photo's boxes, if another detector made them."""
         if vocabulary is not None and verbs is not None:
             raise PrttError("give a vocabulary or your own verbs, not both")
         if threshold is not None and not 0 <= threshold <= 1:
             raise PrttError(f"the threshold must be from 0 to 1, not {threshold}")
         if top_k < 1:
             raise PrttError(f"top_k must be at least 1, not {top_k}")
-        pipeline = self.pipeline(vocabulary, None if verbs is None else _listed(verbs))
-        table, scoring = pipeline.table, self._config.scoring
+        others = tuple(sorted({noun(name) for name in names} - self._known - set(articles())))
+        pipeline = self.pipeline(vocabulary, *(x if x is None else _listed(x) for x in (verbs, objects)), others)
+        table, scoring, device = pipeline.table, self._config.scoring, self._backbones.device
         own = scoring.verb_thresholds if threshold is None and verbs is None else {}
         thresholds = [own.get(verb, scoring.threshold if threshold is None else threshold) for verb in table.verbs]
         columns = _chosen("verb", only_verbs, table.verbs, lambda verb: (words(verb, "it"), words(verb, None)))
-        rows = _chosen("object", only_objects, table.objects, lambda name: ())
-        device = self._frozen.device
-        wanted = torch.tensor(rows)[:, None] & torch.tensor(columns)
-        return Question(pipeline, torch.tensor(thresholds, device=device), wanted.to(device), top_k, attention)
+        rows = _chosen("object", only_objects, table.reportable, lambda name: (), noun, lenient=bool(names))
+        least = torch.tensor(thresholds, dtype=torch.float32).masked_fill(~torch.tensor(columns), torch.inf)
+        return Request(pipeline, least.to(device), torch.tensor(rows, device=device), top_k, attention)
 
-    def _pipeline(self, name: str | None, verbs: tuple[str, ...] | None) -> Pipeline:
-        config = self._config
-        gains = {} if config.appearance is None else config.appearance.captions
-        if verbs is None:
-            vocabulary = vocabulary_of(config, name)
-        elif "typed" in gains:
-            known = [vocabulary_of(config, name) for name in vocabulary_names(config)]
-            vocabulary = vocabularies.typed(verbs, config.objects, known)
+    @cached_property
+    def _bank(self) -> PhraseBank:
+        return PhraseBank(self._captions)
+
+    def _pipeline(
+        self, name: str | None, verbs: tuple[str, ...] | None, objects: tuple[str, ...] | None, others: tuple[str, ...]
+    ) -> Pipeline:
+        model = self._model
+        if (verbs, objects) != (None, None) and not model.calibrator:
+            raise PrttError("this model takes no typed verbs or objects: use its own vocabulary, or the shipped model")
+        if verbs is not None:
+            vocabulary = vocabularies.typed(verbs, objects, others)
+        elif objects is not None:
+            vocabulary = vocabularies.about(vocabulary_of(self._config, name), objects)
         else:
-            raise PrttError("this model takes no typed verbs: use its own vocabulary, or the shipped model")
-        table = VerbTable(config, vocabulary)
-        evidence = CaptionEvidence(table, self._captions, gains[vocabulary.name]) if vocabulary.name in gains else None
-        return Pipeline(self._network, self._frozen, table, evidence).to(self._frozen.device).eval()
+            vocabulary = vocabulary_of(self._config, name)
+            vocabulary = vocabularies.with_nouns(vocabulary, others) if vocabulary.name == "everyday" else vocabulary
+        calibrated = bool(model.calibrator) and vocabulary.name != "own"
+        # Every noun of the phrases has a number, so that a detector's usual classes need no table of their own.
+        nouns = [*(each for each in articles() if each not in self._known), *others]
+        table = PhraseTable(model.network, vocabulary, nouns, self._bank if calibrated else None, self._captions)
+        calibrator = Calibrator(model.calibrator) if calibrated else None
+        return Pipeline(model.network, self._backbones, table, calibrator).to(self._backbones.device).eval()
 
 
 def _listed(names: Sequence[str]) -> tuple[str, ...]:
@@ -101,19 +132,21 @@ def _listed(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(comma_separated([names]) if isinstance(names, str) else map(str.strip, names))
 
 
-def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
-
-
 def _chosen(
-    kind: str, asked: Sequence[str] | None, names: Sequence[str | None], aliases: Callable[[str], Sequence[str]]
+    kind: str,
+    asked: Sequence[str] | None,
+    names: Sequence[str | None],
+    aliases: Callable[[str], Sequence[str]],
+    spelled: Callable[[str], str] = plain,
+    lenient: bool = False,
 ) -> list[bool]:
+    """With `lenient`, an unknown name is no mistake: another photo's boxes may have it."""
     if asked is None:
         return [True] * len(names)
-    spellings = [set() if name is None else set(map(_plain, [name, *aliases(name)])) for name in names]
-    everything = sorted(set().union(*spellings))
-    for name in _listed(asked):
-        if _plain(name) not in everything:
-            close = get_close_matches(_plain(name), everything, 3, 0.5) or everything[:3]
+    spellings = [set() if name is None else set(map(spelled, [name, *aliases(name)])) for name in names]
+    everything, wanted = sorted(set().union(*spellings)), set(map(spelled, _listed(asked)))
+    for name in () if lenient else _listed(asked):
+        if spelled(name) not in everything:
+            close = get_close_matches(plain(name), everything, 3, 0.5) or everything[:3]
             raise PrttError(f"this vocabulary has no {kind} {name!r}; the nearest are {', '.join(close)}")
-    return [not known.isdisjoint(map(_plain, _listed(asked))) for known in spellings]
+    return [not known.isdisjoint(wanted) for known in spellings]

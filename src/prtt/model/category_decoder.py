@@ -6,10 +6,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prtt.model.config import ModelConfig
+from prtt.model.crops import on_photo
 from prtt.model.encoder import WIDTH, visible_cells
-from prtt.model.pairs import Pairs, Scene
+from prtt.model.pairs import Pairs, Scene, VisualFeatures
 from prtt.nn.layers import Attention, EncoderLayer, map_to_tokens, mask_bias, sine_positions
 from prtt.nn.roi import cells_in
+from prtt.pretrained.siglip import GRID
 
 
 class Memory(NamedTuple):
@@ -23,7 +25,7 @@ class PficLayer(EncoderLayer):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config.width, config.heads, config.hidden, config.dropout)
-        self.encoder_attn = Attention(config.width, config.heads, config.dropout, WIDTH)
+        self.encoder_attn = Attention(config.width, config.heads, config.dropout, config.map_width)
         self.part_attn = Attention(config.width, config.heads, 0.0, config.parts.width) if config.parts else None
         self.encoder_attn_layer_norm = nn.LayerNorm(config.width)
         if config.geometry:  # see `zero_linear`
@@ -52,34 +54,41 @@ class CategoryDecoder(nn.Module):
         self.layernorm = nn.LayerNorm(config.width)
 
     def forward(
-        self, scene: Scene, pairs: Pairs, support: Tensor | None, attention: bool = False
+        self, scene: Scene, visual: VisualFeatures | None, pairs: Pairs, support: Tensor | None, attention: bool = False
     ) -> tuple[list[Tensor], Tensor | None]:
-        """Each layer's Q_f [B, Q, D] and, on request, the last one's attention [B, Q, H, W] to the memory."""
+        """Each layer's Q_f [B, Q, D] and, on request, the last one's attention [B, Q, H, W] over the photo."""
         bias = mask_bias(pairs.valid)
         if self.geometry:
             # Unlikely pairs count for little, so the result hardly depends on how many of them are kept.
             bias = bias + F.logsigmoid(pairs.interaction_logits.detach())[:, None, None]
-        memory = self._memory(scene, pairs)
+        memory = None if visual is None else self._memory(scene, visual, pairs)
         x, outputs = pairs.queries, []
         for layer in self.layers:
             assert isinstance(layer, PficLayer)
             x, asking = layer.decode(x, pairs.queries, bias, scene, memory, support)
             outputs.append(self.layernorm(x))
-        if not attention or memory is None or scene.maps is None:
+        if not attention or memory is None or visual is None:
             return outputs, None
         assert isinstance(layer, PficLayer)
         weights = layer.encoder_attn.weights(asking, memory.keys, memory.bias)
-        return outputs, weights.unflatten(-1, scene.maps.memory.shape[-2:])
+        weights = weights.unflatten(-1, visual.memory.shape[-2:])
+        if visual.crops is None:
+            return outputs, weights
+        own = weights.unflatten(2, (-1, GRID + 1))[..., :GRID, :].sum(2).flatten(2)  # the other crops have none
+        return outputs, on_photo(own, visual.crops.windows_of(pairs.person_index), scene.extent)
 
-    def _memory(self, scene: Scene, pairs: Pairs) -> Memory | None:
-        if scene.maps is None:
-            return None
-        cells = visible_cells(None, scene.maps.memory) if scene.cells is None else scene.cells
-        values, bias = map_to_tokens(scene.maps.memory), mask_bias(cells.flatten(1))
+    def _memory(self, scene: Scene, visual: VisualFeatures, pairs: Pairs) -> Memory:
+        cells = visible_cells(None, visual.memory) if scene.cells is None else scene.cells
+        values, bias = map_to_tokens(visual.memory), mask_bias(cells.flatten(1))
+
+        def cover(boxes: Tensor) -> Tensor:
+            return cells_in(visual.shares(boxes, pairs.person_index), *cells.shape[1:])
+
         if self.geometry:
             # A few hundred photos cannot teach attention where a pair is, so it starts on the pair's boxes.
-            whole = scene.extent.repeat(1, 2)[:, None]
-            covers = [cells_in(boxes / whole, *cells.shape[1:]) for boxes in (pairs.person_boxes, pairs.object_boxes)]
-            person, thing = (cover / cover.sum(-1, keepdim=True).clamp_min(1e-6) for cover in covers)
+            person, thing = (x / x.sum(-1, keepdim=True).clamp_min(1e-6) for x in map(cover, pairs[:2]))
             bias = bias + (person + thing + 1e-4).log()[:, None]
-        return Memory(values + sine_positions(cells, WIDTH).to(values.dtype), values, bias)
+        if visual.crops is None:
+            return Memory(values + sine_positions(cells, WIDTH).to(values.dtype), values, bias)
+        # A pair sees its person's crop alone, whose tokens carry SigLIP's own positions.
+        return Memory(values, values, bias - 1e4 * (cover(visual.crops.windows_of(pairs.person_index)) < 0.5)[:, None])

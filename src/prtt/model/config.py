@@ -8,7 +8,8 @@ from prtt.model.encoder import LAYERS, QUERIES, WIDTH, Backbone
 from prtt.model.scoring import AppearanceConfig, ScoringConfig
 from prtt.model.settings import Count, Settings, Width
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_CROP_WIDTH = 64
 
 
 class FrozenConfig(Settings):
@@ -73,7 +74,7 @@ class OwnVocabulary(Settings):
 
 
 class ModelConfig(Settings):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     objects: tuple[str, ...]
     """The first is the class of people."""
     verbs: tuple[str, ...]
@@ -81,6 +82,8 @@ class ModelConfig(Settings):
     """Built-in vocabularies, the default first, or the model's own."""
     frozen: FrozenConfig = FrozenConfig()
     pair_stage: PairedDetectionsConfig | LearnedQueriesConfig = Field(PairedDetectionsConfig(), discriminator="kind")
+    features: Literal["detr", "crops"] = "detr"
+    """What pose, part regions and the category decoder read: DETR's maps, or SigLIP's of each person's crop."""
     pose_model: str | None = None
     """A `transformers` pose model, by name or folder, to use in place of the built-in estimator."""
     parts: PartsConfig | None = PartsConfig()
@@ -101,6 +104,15 @@ class ModelConfig(Settings):
         return self.pair_stage.kind == "paired_detections"
 
     @property
+    def on_crops(self) -> bool:
+        """Whether the network needs nothing of DETR but boxes. Such a network also takes classes by name."""
+        return self.features == "crops"
+
+    @property
+    def map_width(self) -> int:
+        return _CROP_WIDTH if self.on_crops else WIDTH
+
+    @property
     def detections(self) -> PairedDetectionsConfig:
         """`pair_stage`, for code that serves only that form."""
         assert isinstance(self.pair_stage, PairedDetectionsConfig)
@@ -114,6 +126,8 @@ class ModelConfig(Settings):
     def _fits_together(self) -> Self:
         if not self.geometry and self.width != WIDTH:
             raise ValueError(f"learned queries start from DETR's, so the width must be {WIDTH}")
+        if self.on_crops and not (self.geometry and self.appearance):
+            raise ValueError("features from crops need paired detections and the appearance settings")
         if not (self.objects and self.verbs and self.vocabularies):
             raise ValueError("objects, verbs and vocabularies must not be empty")
         if self.width % self.heads:

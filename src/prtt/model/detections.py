@@ -17,11 +17,12 @@ class Detections(NamedTuple):
     boxes: Tensor  # corners in pixels
     classes: Tensor
     scores: Tensor
-    features: Tensor | None = None  # DETR's decoder output; None for samples without pixels
+    features: Tensor | None = None  # DETR's decoder output, for a network on DETR's maps
+    keypoints: Tensor | None = None  # [B, N, 17, 3]
+    rows: Tensor | None = None  # each one's place before they were sorted
 
     def take(self, index: Tensor) -> "Detections":
-        features = None if self.features is None else take(self.features, index)
-        return Detections(take(self.boxes, index), take(self.classes, index), take(self.scores, index), features)
+        return Detections._make(None if field is None else take(field, index) for field in self)
 
     def best(self, scores: Tensor) -> "Detections":
         """With these scores, highest first."""
@@ -34,21 +35,26 @@ class Detections(NamedTuple):
 
 
 def select_detections(
-    logits: Tensor, boxes: Tensor, features: Tensor, sizes: Tensor, config: PairedDetectionsConfig
-) -> tuple[Detections, Detections]:
-    """The people, and all that a person may act on, which includes other people. Both are sorted by falling score.
+    logits: Tensor, boxes: Tensor, features: Tensor | None, config: PairedDetectionsConfig
+) -> Detections:
+    """From the class logits and boxes [B, Q, ...] of DETR's queries.
 
-    `boxes` [B, Q, 4] are shares of the photo, and `sizes` [B, 2] its width and height. A query may be taken under
-    several classes: whether a thing at the ear is a phone or a remote is better decided once the pose is known.
+    A query may be taken under several classes: whether a thing at the ear is a phone or a remote is better decided
+    once the pose is known.
     """
     chances = logits.float().softmax(-1)[..., :-1]
     scores, best = chances.flatten(1).topk(chances.shape[1], 1)
     queries, classes = best // chances.shape[2], best % chances.shape[2]
-    boxes = take(boxes.float().clamp(0, 1) * sizes.repeat(1, 2)[:, None], queries)
-    found = Detections(boxes, classes, scores, take(features, queries))
+    found = Detections(take(boxes, queries), classes, scores, None if features is None else take(features, queries))
     is_person = found.classes == PERSON_CLASS
     same_class = found.classes[:, :, None] == found.classes[:, None]
     duplicates = same_class & (iou(found.boxes[:, :, None], found.boxes[:, None]) > config.duplicate_overlap)
     least = torch.where(is_person, config.min_person_score, config.min_score)
     scores = suppress(found.scores[..., None], duplicates)[..., 0] * (found.scores >= least)
-    return found.best(scores * is_person), found.best(scores)
+    return found._replace(scores=scores)
+
+
+def people_and_things(found: Detections) -> tuple[Detections, Detections]:
+    """The people, and all that a person may act on, which includes other people. Both are sorted by falling score."""
+    found = found._replace(rows=torch.arange(found.scores.shape[1], device=found.scores.device).expand_as(found.scores))
+    return found.best(found.scores * (found.classes == PERSON_CLASS)), found.best(found.scores)

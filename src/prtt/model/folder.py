@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from pydantic import ValidationError
@@ -29,12 +29,19 @@ class Model:
     """The frozen networks' INT8 ranges."""
     captions: dict[str, Tensor] = field(default_factory=dict)
     """SigLIP's embedding of each caption of the built-in vocabularies."""
+    calibrator: dict[str, Tensor] = field(default_factory=dict)
+    """See `Calibrator`. A model without one reports the network's own scores."""
     digest: str = ""
     """Of the two files, for a model that was loaded."""
 
     def save(self, folder: Path) -> None:
         """In 16 bits. Both files are written in full before either replaces an earlier one."""
-        parts = {"network": self.network.state_dict(), "ranges": self.ranges, "captions": self.captions}
+        parts = {
+            "network": self.network.state_dict(),
+            "ranges": self.ranges,
+            "captions": self.captions,
+            "calibrator": self.calibrator,
+        }
         tensors = {f"{part}.{name}": _stored(value) for part, state in parts.items() for name, value in state.items()}
         with atomic_path(folder / _CONFIG) as config, atomic_path(folder / _WEIGHTS) as weights:
             config.write_text(self.network.config.model_dump_json(indent=1) + "\n", encoding="utf-8")
@@ -49,7 +56,7 @@ class Model:
                 f"{folder} is not a model folder ({Path(error.filename).name}: {error.strerror}): "
                 f"give the folder that `prtt train --out` wrote, which holds {_CONFIG} and {_WEIGHTS}"
             ) from error
-        config = _read_config(text, folder / _CONFIG)
+        config, version = _read_config(text, folder / _CONFIG)
         with torch.random.fork_rng([]):  # building layers draws numbers, which is no business of the caller's seed
             network = Prtt(config)
         try:
@@ -61,7 +68,14 @@ class Model:
         except RuntimeError as error:
             raise PrttError(f"{folder / _WEIGHTS} does not fit the {_CONFIG} beside it: copy both again") from error
         digest = hashlib.sha256(text + data).hexdigest()[:16]
-        return cls(network.eval(), substate(tensors, "ranges."), substate(tensors, "captions."), digest)
+        ranges, captions, calibrator = (substate(tensors, f"{part}.") for part in ("ranges", "captions", "calibrator"))
+        model = cls(network.eval(), ranges, captions, calibrator, digest)
+        if version == 1 and model.captions:
+            # Format 1 weighed SigLIP's captions by fixed gains. The shipped calibrator and captions take their place.
+            shipped = cls.load(SHIPPED)
+            captions = shipped.captions if config.frozen.siglip == shipped.network.config.frozen.siglip else captions
+            return replace(model, captions=captions, calibrator=shipped.calibrator, digest=digest + shipped.digest)
+        return model
 
 
 def _stored(value: Tensor) -> Tensor:
@@ -70,7 +84,16 @@ def _stored(value: Tensor) -> Tensor:
     return value.half() if value.is_floating_point() and value.dim() > 1 else value.clone()
 
 
-def _read_config(text: bytes, path: Path) -> ModelConfig:
+def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Its network reads DETR's maps, which is the default. It ran SigLIP only for captions or a probe."""
+    appearance = content.get("appearance", {})
+    if isinstance(appearance, dict):
+        used = appearance.get("captions") or appearance.get("probe")
+        appearance = {"probe": appearance.get("probe", False)} if used else None
+    return content | {"format_version": FORMAT_VERSION, "appearance": appearance}
+
+
+def _read_config(text: bytes, path: Path) -> tuple[ModelConfig, int]:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -83,6 +106,6 @@ def _read_config(text: bytes, path: Path) -> ModelConfig:
             f"{path} has format version {version}, and this PRTT reads up to {FORMAT_VERSION}: upgrade PRTT"
         )
     try:
-        return ModelConfig.model_validate(content)
+        return ModelConfig.model_validate(_from_format_1(content) if version == 1 else content), version
     except ValidationError as error:
         raise PrttError(f"{path}: {first_problem(error)}") from error

@@ -75,7 +75,17 @@ class LearnedQueries(nn.Module):
         scores, classes = found.class_logits.softmax(-1)[..., :-1].max(-1)
         things = torch.where((classes == self.no_object)[..., None], people, things)
         valid = torch.ones_like(scores, dtype=torch.bool)
-        pairs = Pairs(people, things, classes, scores, found.interaction_logits, queries, valid, classes)
+        pairs = Pairs(
+            people,
+            things,
+            classes,
+            scores,
+            found.interaction_logits,
+            queries,
+            valid,
+            classes,
+            torch.full_like(classes, -1),
+        )
         return pairs._replace(person_index=_same_people(people, self.chance(pairs)))
 
     def chance(self, pairs: Pairs) -> Tensor:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from prtt.model.classes import ClassEmbedding
 from prtt.model.config import ModelConfig
 from prtt.model.detections import Detections
 from prtt.model.encoder import WIDTH
@@ -36,12 +37,12 @@ class PairedDetections(nn.Module):
         super().__init__()
         stage, width = config.detections, config.width
         self.config, self.no_object = stage, len(config.objects)
-        self.classes = nn.Embedding(self.no_object + 1, width)
-        nn.init.normal_(self.classes.weight, std=0.4)
+        self.classes = ClassEmbedding(self.no_object, width, config.on_crops, deviation=0.4)
         self.person_box, self.object_box = (nn.Linear(BOX_FEATURES + RIVAL_FEATURES, width) for _ in range(2))
         self.geometry = nn.Linear(PAIR_FEATURES, width)
-        self.appearance = nn.Sequential(nn.Dropout(0.3), nn.Linear(WIDTH, 16), nn.GELU(), zero_linear(16, width))
-        self.person_appearance = nn.Linear(width, width, bias=False)
+        if not config.on_crops:
+            self.appearance = nn.Sequential(nn.Dropout(0.3), nn.Linear(WIDTH, 16), nn.GELU(), zero_linear(16, width))
+            self.person_appearance = nn.Linear(width, width, bias=False)
         self.embed = nn.Linear(width, width)
         self.mixers = nn.ModuleList(_Mixer(width) for _ in range(stage.layers))
         self.norm = nn.LayerNorm(width)
@@ -71,8 +72,9 @@ class PairedDetections(nn.Module):
         valid = (scores > 0) & after_none(people.scores > 0, ~itself)
 
         related = self.geometry(pair_features(person_boxes, object_boxes)) + target[:, None]
-        grid = after_none(torch.zeros_like(subject), related) + subject[:, :, None] + self.classes(classes)
-        grid = self.embed(grid.relu()) + self.classes(classes)
+        of_class = self.classes(classes[:, :1], scene.classes)
+        grid = after_none(torch.zeros_like(subject), related) + subject[:, :, None] + of_class
+        grid = self.embed(grid.relu()) + of_class
         for mixer in self.mixers:
             grid = mixer(grid, valid)
         queries = self.norm(grid)
@@ -80,8 +82,9 @@ class PairedDetections(nn.Module):
 
         object_boxes = after_none(people.boxes, object_boxes)
         person_index = torch.arange(classes.shape[1], device=classes.device)[:, None].expand_as(classes)
+        object_index = torch.arange(-1, classes.shape[2] - 1, device=classes.device).expand_as(classes)
         fields = (person_boxes.expand_as(object_boxes), object_boxes, classes, scores, logits.amax(-1), queries, valid)
-        return Pairs(*(field.flatten(1, 2) for field in (*fields, person_index))), logits.flatten(1, 2)
+        return Pairs(*(field.flatten(1, 2) for field in (*fields, person_index, object_index))), logits.flatten(1, 2)
 
     def likeliest(self, pairs: Pairs) -> tuple[Pairs, Tensor]:
         """The N_q pairs with the highest interaction scores, and their rows. Hopeless ones are padding, and come last.

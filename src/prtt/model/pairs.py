@@ -1,26 +1,43 @@
-"""What either pair stage hands to the rest of the network."""
+"""What the stages of the network hand to each other."""
 
 from typing import NamedTuple
 
 from torch import Tensor
 
+from prtt.model.classes import Classes
+from prtt.model.crops import Crops
 from prtt.model.encoder import Maps
 from prtt.nn.boxes import take
 
 
 class Scene(NamedTuple):
-    """A batch of photos, or of samples that have labels but no pixels."""
+    """A batch of photos, as DETR's maps or as SigLIP's crops. Samples that have labels but no pixels have neither."""
 
     extent: Tensor  # [B, 2]: the width and height that the maps span, padding included, in the boxes' pixels
     maps: Maps | None = None
     cells: Tensor | None = None  # [B, H, W]: false where the memory is padding; None if it has none
     appearance: Tensor | None = None  # [B]: 0 hides a photo's pixels from the network; None hides nothing
+    crops: Crops | None = None
+    classes: Classes | None = None  # None: only the network's own, without their names
 
     def gated(self, features: Tensor) -> Tensor:
         """Features [B, ...] that came from pixels, zeroed for the photos whose appearance is hidden."""
         if self.appearance is None:
             return features
         return features * self.appearance.reshape(-1, *[1] * (features.dim() - 1))
+
+
+class VisualFeatures(NamedTuple):
+    """The maps [B, C, H, W] that the PSFE and the category decoder read: DETR's, or a mosaic of the crops."""
+
+    regions: Tensor  # F_d
+    memory: Tensor  # F_enc
+    extent: Tensor
+    crops: Crops | None
+
+    def shares(self, boxes: Tensor, people: Tensor) -> Tensor:
+        """Boxes [B, N, 4] that belong to the people [B, N], as shares of the maps."""
+        return boxes / self.extent.repeat(1, 2)[:, None] if self.crops is None else self.crops.in_mosaic(boxes, people)
 
 
 class Pairs(NamedTuple):
@@ -34,6 +51,7 @@ class Pairs(NamedTuple):
     queries: Tensor
     valid: Tensor
     person_index: Tensor  # equal for the pairs of one person, whose pose is estimated once
+    object_index: Tensor  # the row of the object's detection; -1 where there is none
 
     def take(self, index: Tensor) -> "Pairs":
         return Pairs(*(take(field, index) for field in self))

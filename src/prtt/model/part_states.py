@@ -8,9 +8,8 @@ from torch import Tensor, nn
 
 from prtt.core.body import GROUP_STATES, MAX_STATES, PARTS
 from prtt.model.config import ModelConfig
-from prtt.model.encoder import WIDTH
 from prtt.model.geometry import POINT_FEATURES, point_features
-from prtt.model.pairs import Pairs, Scene
+from prtt.model.pairs import Pairs, Scene, VisualFeatures
 from prtt.model.semantics import GROUP_PARTS, PART_ORDER, StateSemantics
 from prtt.nn.boxes import areas, around, pick
 from prtt.nn.layers import Mlp, zero_linear
@@ -45,11 +44,11 @@ def part_regions(points: Tensor, person_boxes: Tensor, gamma: float) -> Tensor:
 class RegionFeatures(nn.Module):
     """ROI Align, a residual bottleneck and average pooling."""
 
-    def __init__(self, width: int, cells: int, silent: bool) -> None:
+    def __init__(self, map_width: int, width: int, cells: int, silent: bool) -> None:
         super().__init__()
         self.cells = cells
         # Narrowing the map first is the same as narrowing every crop, and far cheaper.
-        self.narrow = nn.Conv2d(WIDTH, width, 1)
+        self.narrow = nn.Conv2d(map_width, width, 1)
         self.residual = nn.Sequential(
             nn.Conv2d(width, width // 4, 1),
             nn.ReLU(),
@@ -88,7 +87,7 @@ class PartStateExtractor(nn.Module):
         super().__init__()
         assert config.parts is not None
         self.config, width = config.parts, config.parts.width
-        self.regions = RegionFeatures(width, self.config.roi_cells, silent=config.geometry)
+        self.regions = RegionFeatures(config.map_width, width, self.config.roi_cells, silent=config.geometry)
         self.identities = nn.Parameter(0.3 * torch.randn(len(PARTS), width))
         # The paper uses keypoints only to place regions, which would leave a sample without pixels with no pose.
         self.places = Mlp(POINT_FEATURES, width, width) if config.geometry else None
@@ -102,7 +101,7 @@ class PartStateExtractor(nn.Module):
         self.visual = nn.Linear(VISUAL_WIDTH, width) if self.config.visual else None
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, scene: Scene, pairs: Pairs, keypoints: Tensor) -> PartStates:
+    def forward(self, scene: Scene, features: VisualFeatures | None, pairs: Pairs, keypoints: Tensor) -> PartStates:
         """`keypoints` [B, Q, 17, 3] are those of each pair's person."""
         points = part_points(keypoints)
         parts, thing = self.identities.expand(*points.shape[:-1], -1), None
@@ -110,10 +109,11 @@ class PartStateExtractor(nn.Module):
             parts = parts + self.places(point_features(points, pairs.person_boxes, pairs.object_boxes))
             thing = self.pair(pairs.queries)[:, :, None]
         nodes = F.pad(parts, (0, 0, 0, 1)) if thing is None else torch.cat([parts, thing], 2)
-        if scene.maps is not None:
+        if features is not None:
             squares = part_regions(points, pairs.person_boxes, self.config.gamma)
             regions = torch.cat([squares, pairs.object_boxes[:, :, None]], 2).flatten(1, 2).detach()
-            seen = self.regions(scene.maps.projected, regions / scene.extent.repeat(1, 2)[:, None])
+            people = pairs.person_index[..., None].expand(nodes.shape[:3]).flatten(1)
+            seen = self.regions(features.regions, features.shares(regions, people))
             nodes = nodes + scene.gated(seen).reshape(nodes.shape)
         if self.refinement is not None:
             nodes = self.refinement(nodes)
@@ -123,13 +123,15 @@ class PartStateExtractor(nn.Module):
         # Group by group, since left and right share a classifier.
         grouped = combined * weight_logits.sigmoid()
         visual = [self.classifier(pick(grouped, 2, members)).relu() for members in GROUP_PARTS]
-        logits = [head(features) for head, features in zip(self.state_heads, visual, strict=True)]
+        logits = [head(x) for head, x in zip(self.state_heads, visual, strict=True)]
         padded = [F.pad(group, (0, MAX_STATES - group.shape[-1]), value=ABSENT) for group in logits]
         state_logits = pick(torch.cat(padded, 2), 2, PART_ORDER)
 
         support = parts
         if self.visual is not None:
-            support = support + pick(torch.cat([self.visual(features) for features in visual], 2), 2, PART_ORDER)
+            support = support + pick(torch.cat([self.visual(x) for x in visual], 2), 2, PART_ORDER)
         if self.semantics is not None:
-            support = support + self.semantics(state_logits.sigmoid(), pairs.object_classes)
+            # The BERT table has words for the known classes alone. Any other takes that of "no object".
+            rows = pairs.object_classes if scene.classes is None else scene.classes.rows[pairs.object_classes]
+            support = support + self.semantics(state_logits.sigmoid(), rows.clamp_max(len(self.semantics.pooled) - 1))
         return PartStates(points, weight_logits[..., 0], state_logits, self.norm(support))

@@ -1,6 +1,6 @@
 """A pose estimator after CPN: a feature pyramid finds the easy keypoints, and a second stage refines the hard ones.
 
-CPN runs a ResNet on each person. This reads the maps that DETR's ResNet has already made for the whole photo.
+CPN runs a ResNet on each person. This reads features that are there already: DETR's maps, or SigLIP's of the crops.
 """
 
 from typing import NamedTuple
@@ -10,10 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prtt.core.body import KEYPOINT_COUNT
+from prtt.model.crops import Crops, as_maps, in_window, mosaic
 from prtt.model.encoder import Maps
+from prtt.model.pairs import Scene
 from prtt.nn.boxes import around, centres, sides
 from prtt.nn.layers import EncoderLayer, map_to_tokens
-from prtt.nn.roi import roi_align, steps
+from prtt.nn.roi import cells_in, roi_align, steps
+from prtt.pretrained.siglip import HIDDEN
 
 ROWS, COLUMNS = 32, 24
 CHANNELS = (512, 1024, 512)
@@ -55,13 +58,11 @@ def _doubled(x: Tensor) -> Tensor:
     return F.interpolate(x, scale_factor=2, mode="bilinear")
 
 
-class PoseEstimator(nn.Module):
+class _Stages(nn.Module):
+    """Both stages, on three narrow levels of features."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(before, after, 1, bias=False), nn.BatchNorm2d(after))
-            for before, after in zip(CHANNELS, (_FINE_WIDTH, _WIDTH, _WIDTH), strict=True)
-        )
         self.down = nn.Conv2d(_FINE_WIDTH, _WIDTH, 2, 2)
         self.positions = nn.Parameter(0.1 * torch.randn(_WIDTH, ROWS // 2, COLUMNS // 2))
         self.shape = nn.Linear(2, _WIDTH)
@@ -75,25 +76,12 @@ class PoseEstimator(nn.Module):
         self.refined_head = nn.Sequential(_block(_FINE_WIDTH, _FINE_WIDTH), nn.Conv2d(_FINE_WIDTH, KEYPOINT_COUNT, 1))
         self.visible_head = nn.Linear(2 * _WIDTH, KEYPOINT_COUNT)
 
-    def forward(self, maps: Maps, person_boxes: Tensor, extent: Tensor) -> Tensor:
-        """COCO's keypoints [B, P, 17, 3] as x, y and confidence, for boxes [B, P, 4]."""
+    def keypoints(self, levels: list[Tensor], person_boxes: Tensor, extent: Tensor) -> Tensor:
+        """COCO's keypoints [B, P, 17, 3] as x, y and confidence, for boxes [B, P, 4] in photos of `extent` [B, 2]."""
         shares = sides(person_boxes) / extent.prod(-1).sqrt()[:, None, None]
-        heatmaps = self.heatmaps(self._narrow_crops(maps, person_boxes, extent), shares.flatten(0, 1))
-        found = peaks(heatmaps).reshape(*person_boxes.shape[:2], KEYPOINT_COUNT, 3)
+        found = peaks(self.heatmaps(levels, shares.flatten(0, 1))).reshape(*person_boxes.shape[:2], KEYPOINT_COUNT, 3)
         window = windows(person_boxes)[:, :, None]
         return torch.cat([window[..., :2] + found[..., :2] * sides(window), found[..., 2:]], -1)
-
-    def narrow(self, crops: list[Tensor]) -> list[Tensor]:
-        return [lateral(crop) for lateral, crop in zip(self.laterals, crops, strict=True)]
-
-    def _narrow_crops(self, maps: Maps, person_boxes: Tensor, extent: Tensor) -> list[Tensor]:
-        """`narrow(crop_people(...))`. Cropping is linear, so the maps are narrowed first, once for all people."""
-        layers = [list(lateral.children()) for lateral in self.laterals]
-        levels = [convolution(level) for (convolution, _), level in zip(layers, _levels(maps), strict=True)]
-        crops = _crop(levels, person_boxes, extent)
-        return [
-            norm(x.contiguous(memory_format=torch.channels_last)) for (_, norm), x in zip(layers, crops, strict=True)
-        ]
 
     def heatmaps(self, levels: list[Tensor], shares: Tensor) -> Heatmaps:
         """`shares` [N, 2] is each box's width and height over the photo's side, which the crops no longer show."""
@@ -114,6 +102,70 @@ class PoseEstimator(nn.Module):
         detail, rough = _doubled(self.up(x)).split([_FINE_WIDTH, KEYPOINT_COUNT], 1)
         refined = rough + self.refined_head((detail + fine).relu())
         return Heatmaps(pyramid, refined, self.visible_head(torch.cat([tokens.mean(1), x.amax((2, 3))], 1)))
+
+
+class PoseEstimator(_Stages):
+    """On DETR's maps of the whole photo."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.laterals = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(before, after, 1, bias=False), nn.BatchNorm2d(after))
+            for before, after in zip(CHANNELS, (_FINE_WIDTH, _WIDTH, _WIDTH), strict=True)
+        )
+
+    def can_read(self, scene: Scene) -> bool:
+        return scene.maps is not None
+
+    def forward(self, scene: Scene, person_boxes: Tensor) -> Tensor:
+        """`narrow(crop_people(...))`, then both stages. Cropping is linear, so the maps are narrowed first, once."""
+        assert scene.maps is not None
+        layers = [list(lateral.children()) for lateral in self.laterals]
+        levels = [convolution(level) for (convolution, _), level in zip(layers, _levels(scene.maps), strict=True)]
+        crops = (x.contiguous(memory_format=torch.channels_last) for x in _crop(levels, person_boxes, scene.extent))
+        return self.keypoints([norm(x) for (_, norm), x in zip(layers, crops, strict=True)], person_boxes, scene.extent)
+
+    def narrow(self, crops: list[Tensor]) -> list[Tensor]:
+        return [lateral(crop) for lateral, crop in zip(self.laterals, crops, strict=True)]
+
+
+class CropPoseEstimator(_Stages):
+    """On SigLIP's middle layers. A patch tells what lies in each of its quarters, which doubles the resolution."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lateral = nn.Sequential(
+            nn.BatchNorm2d(HIDDEN, affine=False),
+            nn.Conv2d(HIDDEN, 4 * _FINE_WIDTH + _WIDTH, 1, bias=False),
+            nn.BatchNorm2d(4 * _FINE_WIDTH + _WIDTH),
+        )
+
+    def can_read(self, scene: Scene) -> bool:
+        return scene.crops is not None and scene.crops.hidden is not None
+
+    def forward(self, scene: Scene, person_boxes: Tensor) -> Tensor:
+        """For the first people of `scene.crops`."""
+        assert scene.crops is not None
+        return self.keypoints(self.narrow(scene.crops, person_boxes), person_boxes, scene.extent)
+
+    def narrow(self, crops: Crops, person_boxes: Tensor) -> list[Tensor]:
+        assert crops.hidden is not None
+        fine, middle = self.lateral(as_maps(crops.hidden).flatten(0, 1)).split([4 * _FINE_WIDTH, _WIDTH], 1)
+        people = torch.arange(person_boxes.shape[1], device=fine.device).expand(len(person_boxes), -1)
+        wanted = windows(person_boxes)
+        shares, levels = crops.in_mosaic(wanted, people, cut=False), []
+        for n, level in enumerate((F.pixel_shuffle(fine, 2), middle)):
+            maps, rows, columns = mosaic(level.unflatten(0, crops.windows.shape[:2])), ROWS >> n, COLUMNS >> n
+            # A window may reach past its crop, and there the mosaic holds the next crop.
+            seen = cells_in(in_window(crops.windows_of(people), wanted), rows, columns).unflatten(
+                -1, (1, rows, columns)
+            )
+            levels.append(
+                (roi_align(maps, shares, rows, columns) * seen)
+                .flatten(0, 1)
+                .contiguous(memory_format=torch.channels_last)
+            )
+        return [*levels, F.avg_pool2d(levels[1], 2)]
 
 
 def peaks(heatmaps: Heatmaps) -> Tensor:

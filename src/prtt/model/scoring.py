@@ -22,20 +22,10 @@ class ScoringConfig(Settings):
     """Exceptions to `threshold`."""
 
 
-class CaptionGains(Settings):
-    sharpness: float = Field(1.0, gt=0)
-    favour: float = Field(1.0, ge=0)
-    against: float = Field(0.5, ge=0)
-
-
 class AppearanceConfig(Settings):
-    """SigLIP's look at the likeliest pairs."""
+    """SigLIP's look at each person."""
 
-    views: Count = 2
-    side: int = Field(224, ge=64, le=448, multiple_of=16)
-    min_strength: float = Field(0.2, ge=0, le=1)
-    """A view after the first is spent only on a pair this strong: the mean of its interaction and verb scores."""
-    captions: dict[str, CaptionGains] = Field(default_factory=dict)
-    """By vocabulary, or "typed": how far SigLIP's comparison with each verb's caption moves a score."""
+    crops: Count = 8
+    """The most in a photo. Beyond that, people share the last."""
     probe: bool = False
-    """Whether a linear layer, trained on the user's photos, reads SigLIP's embedding."""
+    """Whether a linear layer, trained on the user's photos, reads SigLIP's embedding of each pair."""

@@ -1,6 +1,7 @@
 """DETR and SigLIP, which no recipe of the paired-detections stage trains, in the fastest runtime at hand."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -13,7 +14,7 @@ from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, substate
 from prtt.nn.resizing import fitted_size, input_size, to_pixels
 from prtt.pretrained import siglip
-from prtt.pretrained.siglip import PATCH, Siglip
+from prtt.pretrained.siglip import EMBEDDING, SIDE, Siglip, SiglipHead
 from prtt.runtime.compiled_cache import has_entries
 from prtt.runtime.openvino_runtime import Runner
 from prtt.runtime.quantisation import Ranges
@@ -43,7 +44,7 @@ class Backbones:
         self.config, self.device, self._trained, self._test_size = config, device, trained, test_size
         self._ranges, self._digest = ranges, digest
         self._runtime = Runtime(device, exact or (device.type == "cpu" and not (ranges or digest)))
-        self._siglips: dict[int, Runner] = {}
+        self._siglip: tuple[Runner, Runner] | None = None
         self._loading = threading.Lock()
 
     def read(self, source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
@@ -69,39 +70,48 @@ class Backbones:
             code=(detr, encoder),
         )
 
-    def siglip(self, views: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
-        """See `Siglip.forward`; the views are square. Clone what must outlive the next call."""
-        return self.load_siglip(views.shape[-1])(views, bias)
+    @property
+    def siglip(self) -> Runner:
+        """See `Siglip.forward`. Clone what must outlive the next call."""
+        return self.load_siglip()[0]
 
-    def load_siglip(self, side: int) -> Runner:
-        side = side if self._runtime.compiles else 0  # compiled for one size, it runs a tenth faster
+    @property
+    def siglip_head(self) -> Runner:
+        """See `SiglipHead.forward`. Clone what must outlive the next call."""
+        return self.load_siglip()[1]
+
+    def load_siglip(self) -> tuple[Runner, Runner]:
+        def runner(
+            name: str, kind: type[Siglip | SiglipHead], example: Callable[[], Tensor], shape: list[int]
+        ) -> Runner:
+            source, ranges = self.config.siglip, substate(self._ranges, f"{name}.")
+            load = partial(kind.from_pretrained, source)
+            return self._runtime.runner(
+                name, load, ranges, lambda: (example(),), [shape], origin=weights_stamp(source), code=(siglip,)
+            )
+
         with self._loading:
-            if side not in self._siglips:
-                patches = (side // PATCH) ** 2
-                self._siglips[side] = self._runtime.runner(
-                    "siglip",
-                    partial(Siglip.from_pretrained, self.config.siglip),
-                    substate(self._ranges, "siglip."),
-                    lambda: (sample_pixels(side, side).float(), torch.zeros(1, 1, patches)),
-                    [[1, 3, side, side], [1, -1, patches]],
-                    origin=weights_stamp(self.config.siglip),
-                    code=(siglip,),
+            if self._siglip is None:
+                tower = runner("siglip", Siglip, lambda: sample_pixels(SIDE, SIDE).float(), [1, 3, SIDE, SIDE])
+                head = runner(
+                    "siglip_head", SiglipHead, lambda: tower(sample_pixels(SIDE, SIDE).float())[0], [1, -1, EMBEDDING]
                 )
-            return self._siglips[side]
+                self._siglip = tower, head
+            return self._siglip
 
-    def load_siglip_ahead(self, side: int) -> None:
-        """Before the first photo, which may not need it: after one run, every photo must work offline.
+    def load_siglip_ahead(self) -> None:
+        """Before the first photo, which may show nobody: after one run, every photo must work offline.
 
         Once compiled, it loads on another thread while DETR leaves cores idle. A download stays interruptible.
         """
 
         def load() -> None:
             with suppress(Exception):  # it is raised again when SigLIP is needed
-                self.load_siglip(side)
+                self.load_siglip()
 
-        if "detr" in vars(self):
+        if "detr" in vars(self) or self._siglip is not None:
             return
-        if self._runtime.compiles and has_entries("siglip"):
+        if self._runtime.compiles and has_entries("siglip_head"):
             threading.Thread(target=load, name="prtt-load").start()
         else:
-            self.load_siglip(side)
+            self.load_siglip()

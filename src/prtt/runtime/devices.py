@@ -1,5 +1,6 @@
 """Which device to run on, and how many photos it takes at a time."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -30,12 +31,16 @@ def batch_size(device: torch.device) -> int:
     return max(1, min(_GPU_BATCH, gpu_memory(device) >> 29))
 
 
-def to_device(value: Any, device: torch.device) -> Any:
-    """`value` with its tensors on `device`, however deep in tuples, lists and dictionaries they are."""
+def map_tensors(function: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
+    """`value` with `function` applied to its tensors, however deep in tuples, lists and dictionaries they are."""
     if isinstance(value, torch.Tensor):
-        return value.to(device)
+        return function(value)
     if isinstance(value, dict):
-        return {key: to_device(item, device) for key, item in value.items()}
+        return {key: map_tensors(function, item) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))([to_device(item, device) for item in value])
+        return getattr(value, "_make", type(value))([map_tensors(function, item) for item in value])
     return value
+
+
+def to_device(value: Any, device: torch.device) -> Any:
+    return map_tensors(lambda tensor: tensor.to(device), value)

@@ -4,18 +4,17 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from pathlib import Path
 
-import torch
 from PIL import Image
 
 from prtt.media.images import read_reduced
 from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr
 from prtt.nn.resizing import input_size, to_pixels
-from prtt.pretrained.siglip import Siglip
+from prtt.pretrained.siglip import SIDE, Siglip
 from prtt.runtime.quantisation import Ranges, measure_ranges
 
-# The rest stays in 32 bits. The stem and DETR's decoder are cheap and sensitive, and two of SigLIP's layers have rare
-# activations so large that no 8-bit range serves.
+# The rest stays in 32 bits. The stem and DETR's decoder are cheap and sensitive, and SigLIP's head and two of its
+# layers have rare activations so large that no 8-bit range serves.
 _INT8_DETR = r"resnet\.layer|input_projection|encoder\.layers.*fc"
 _INT8_SIGLIP = r"^layers\.(?!(9|10)\.mlp\.fc2)"
 _PHOTOS, _SIDE = 24, 512
@@ -30,8 +29,8 @@ def calibration_photos(paths: Sequence[Path], limit: int | None = None) -> list[
 def calibrate(config: FrozenConfig, images: Sequence[Image.Image]) -> Ranges:
     """The INT8 ranges that a model folder stores, measured on a few photos."""
     ranges = calibrate_detr(Detr.from_pretrained(config.detr, config.backbone), images)
-    views = ((to_pixels(image, (224, 224))[None], torch.zeros(1, 1, 196)) for image in images)
-    found = measure_ranges(Siglip.from_pretrained(config.siglip), _INT8_SIGLIP, views)
+    crops = ((to_pixels(image, (SIDE, SIDE))[None],) for image in images)
+    found = measure_ranges(Siglip.from_pretrained(config.siglip), _INT8_SIGLIP, crops)
     return ranges | {f"siglip.{name}": value.half() for name, value in found.items()}
 
 

@@ -25,6 +25,8 @@ class Captions:
 
     def embed(self, captions: Sequence[str]) -> Tensor:
         """[N, 768], rounded to 16 bits wherever they come from, so that a first run and a second agree."""
+        if not captions:
+            return torch.zeros(0, EMBEDDING)
         found = {text: self._stored[text] if text in self._stored else self._read(text) for text in captions}
         if missing := [text for text, vector in found.items() if vector is None]:
             for text, vector in zip(missing, self._encoder(missing).half(), strict=True):
@@ -35,7 +37,7 @@ class Captions:
 
     @cached_property
     def _encoder(self) -> CaptionEncoder:
-        log.info("Loading SigLIP's text model for new verbs")
+        log.info("Loading SigLIP's text model for new words")
         return CaptionEncoder(self._source, self._device)
 
     def _path(self, text: str) -> Path:

@@ -1,60 +1,28 @@
-"""Predictions from cached observations, for choosing an epoch and thresholds without running DETR again."""
+"""Predictions from stored features, by the pipeline that users run, for choosing an epoch and thresholds."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from prtt.core.interactions import Result
 from prtt.evaluation import Outcomes
-from prtt.inference.outputs import gather_findings, to_interactions
-from prtt.model.config import ModelConfig
-from prtt.model.network import Prtt, VerbOutputs
-from prtt.model.pairs import Pairs
-from prtt.nn.boxes import take
+from prtt.inference.outputs import describe
+from prtt.inference.pipeline import Pipeline
+from prtt.model.network import Features
+from prtt.result import Result
 from prtt.runtime.devices import to_device
-from prtt.scoring.pair_nms import pair_nms
-from prtt.scoring.verb_table import VerbTable
-from prtt.training.data.batches import UNKNOWN, collate
-from prtt.training.data.examples import Example
-from prtt.training.data.observations import Sample
-
-
-class Judged(NamedTuple):
-    """The network's answer for one sample, as a batch of one."""
-
-    example: Example
-    pairs: Pairs
-    verdict: VerbOutputs
-    scores: Tensor  # [1, Q, the network's verbs]
-    targets: Tensor  # the same shape; NaN where the labels do not say
-    states: Tensor  # [1, Q, 10, 31]: the labelled part states, or NaN
-    chosen: Tensor  # [1, Q]: each pair's place among all P x (1 + N)
+from prtt.training.data.features import in_32_bits
 
 
 @torch.no_grad()
-def judge(network: Prtt, sample: Sample) -> Judged:
-    batch = to_device(collate([sample]), network.verb_head.weight.device)
-    stage = network.eval().pair_stage
-    pairs, chosen = stage.likeliest(stage(batch.scene, batch.people, batch.things)[0])
-    pairs = pairs.trimmed()
-    chosen = chosen[:, : pairs.valid.shape[1]]
-    verdict = network.classify(batch.scene, pairs, take(batch.keypoints, pairs.person_index))
-    rows = take(batch.rows, chosen) * pairs.valid
-    targets = batch.verbs[rows].masked_fill((rows == UNKNOWN)[..., None], torch.nan)
-    scores = network.log_scores(pairs, verdict.verb_logits[-1]).exp()
-    return Judged(sample[0], pairs, verdict, scores, targets, batch.states[rows], chosen)
-
-
-def to_results(judged: Sequence[Judged], table: VerbTable, config: ModelConfig) -> list[Result]:
+def predictions(pipeline: Pipeline, photos: Iterable[tuple[str, Features]]) -> list[Result]:
+    """As `Detector.predict` gives them at threshold 0, for photos by name."""
     results = []
-    for example, pairs, verdict, scores, *_ in judged:
-        scores = table.to(scores.device)(scores, pairs.object_classes)
-        scores = pair_nms(scores, pairs, len(config.objects), config.scoring, table.vocabulary.benchmark)
-        found = to_interactions(gather_findings(scores, pairs, verdict), 0, table.verbs, table.objects, 100)
-        results.append(Result(example.name, int(example.size[0]), int(example.size[1]), found))
+    for name, stored in photos:
+        features = in_32_bits(to_device(stored, pipeline.table.verb_of.device))
+        instances, interactions = describe(pipeline.eval()(features)[0], features, pipeline.table)
+        width, height = features.scene.extent[0].int().tolist()
+        results.append(Result(name, width, height, interactions, instances=instances))
     return results
 
 

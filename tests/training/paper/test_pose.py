@@ -55,12 +55,12 @@ def test_the_recipe_writes_a_base(portrait, tmp_path, monkeypatch):
 def test_every_query_gets_its_persons_pose_which_is_estimated_once():
     boxes, asked = torch.arange(2 * 60 * 4.0).reshape(2, 60, 4), []
 
-    def corner(chosen, _):
+    def corner(chosen):
         asked.append(chosen.shape[1])
         return chosen[:, :, None, :3].expand(-1, -1, 17, -1)
 
     index = torch.stack([torch.arange(60).clamp_max(49), torch.tensor([7, 3] * 30)])
-    found = estimated_keypoints(corner, torch.ones(2, 2), boxes, index)
+    found = estimated_keypoints(corner, boxes, index)
     assert torch.equal(found[:, :, 0, 0], boxes[..., 0].gather(1, index))
     assert asked == [50]
 

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from prtt.core.body import MAX_STATES, PARTS
 from prtt.core.boxes import area, iou_matrix
+from prtt.model.crops import Crops
 from prtt.model.detections import PERSON_CLASS, Detections
-from prtt.model.encoder import Maps
 from prtt.model.pairs import Scene
 from prtt.training.data.examples import NO_OBJECT, Example
 from prtt.training.data.observations import Observation, match
@@ -26,7 +27,6 @@ class Batch(NamedTuple):
     scene: Scene
     people: Detections
     things: Detections
-    keypoints: Tensor  # [B, P, 17, 3]
     rows: Tensor  # [B, P x (1 + N)]: each pair's row in the two tables below
     verbs: Tensor
     states: Tensor
@@ -63,10 +63,9 @@ def collate(
     return Batch(
         tuple(example.name for example in examples),
         label_set,
-        _scene(examples, [observation.maps for _, observation in samples]),
-        subjects_padded,
+        _scene(examples, people),
+        subjects_padded._replace(keypoints=padded([observation.keypoints for observation in people])),
         objects_padded,
-        padded([observation.keypoints for observation in people]),
         *map(torch.from_numpy, (rows.reshape(len(rows), -1), verbs, states)),
     )
 
@@ -99,9 +98,21 @@ def _detections(observations: Sequence[Observation]) -> Detections:
     return Detections(boxes, classes, scores, padded(features) if features else None)
 
 
-def _scene(examples: Sequence[Example], all_maps: Sequence[Maps | None]) -> Scene:
+def _used_crops(each: Sequence[Crops]) -> Crops:
+    """One batch, without the crops of people who were left out."""
+    photos = []
+    for windows, owners, tokens, *_ in each:
+        used, owners = (owners[0] if owners.numel() else owners.new_zeros(1)).unique(return_inverse=True)
+        photos.append((windows[0, used], owners, tokens[0, used]))
+    windows, owners, tokens = (pad_sequence(list(field), batch_first=True) for field in zip(*photos, strict=True))
+    return Crops(windows, owners, tokens.float())
+
+
+def _scene(examples: Sequence[Example], people: Sequence[Observation]) -> Scene:
     extent = torch.from_numpy(np.stack([example.size for example in examples]))
-    maps = [entry for entry in all_maps if entry is not None]
+    if crops := [each.crops for each in people if each.crops is not None]:
+        return Scene(extent, crops=_used_crops(crops))
+    maps = [each.maps for each in people if each.maps is not None]
     if not maps:
         return Scene(extent)
     # The network reads the maps by shares of the photo, so stretching them to one shape stands in for padding.

@@ -66,13 +66,15 @@ def with_idle_states(states: np.ndarray) -> np.ndarray:
     return states
 
 
-def to_examples(dataset: Dataset, verbs: Sequence[str], objects: Sequence[str]) -> list[Example]:
+def to_examples(dataset: Dataset, verbs: Sequence[str], objects: Sequence[str | None]) -> list[Example]:
     """Crowd regions are dropped, and so are labels whose verb is not in `verbs`. Photos must have their sizes."""
-    verb_index, class_index = ({name: index for index, name in enumerate(names)} for names in (verbs, objects))
+    verb_index, class_index = {name: n for n, name in enumerate(verbs)}, {name: n for n, name in enumerate(objects)}
     return [_example(photo, dataset.path_of(photo), verb_index, class_index) for photo in dataset.photos]
 
 
-def _example(photo: Photo, path: Path | None, verb_index: dict[str, int], class_index: dict[str, int]) -> Example:
+def _example(
+    photo: Photo, path: Path | None, verb_index: dict[str, int], class_index: dict[str | None, int]
+) -> Example:
     kept = [index for index, instance in enumerate(photo.instances) if not instance.crowd]
     instances = [photo.instances[index] for index in kept]
     position: dict[int | None, int] = {None: NO_OBJECT, **{old: new for new, old in enumerate(kept)}}

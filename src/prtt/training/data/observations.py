@@ -1,77 +1,77 @@
-"""What the frozen detector and the pose estimator report of a training photo."""
+"""What the detector and the pose estimator report of a training photo, and how that matches its labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from prtt.core.body import KEYPOINT_COUNT
 from prtt.core.boxes import iou_matrix
+from prtt.model.crops import Crops
 from prtt.model.detections import PERSON_CLASS
 from prtt.model.encoder import Maps
-from prtt.model.network import Prtt
-from prtt.runtime.devices import to_device
+from prtt.model.network import Features
+from prtt.pretrained.siglip import GRID
 from prtt.training.data.examples import NO_OBJECT, Example, mirror_boxes, mirror_keypoints
-from prtt.training.data.feature_cache import FeatureCache
-from prtt.training.engine.job import Job, with_progress
+from prtt.training.data.features import FeatureStore
+from prtt.training.engine.job import with_progress
 
 MATCH_OVERLAP = 0.5
 
 
 @dataclass(slots=True)
 class Observation:
-    """N detections by falling score, real or simulated."""
+    """N detections by falling score, real or simulated. One with pixels has `maps` or `crops`, as a batch of one."""
 
     boxes: np.ndarray
     classes: np.ndarray
     scores: np.ndarray
     keypoints: np.ndarray  # [N, 17, 3]: x, y, confidence; zero for objects
-    features: np.ndarray | None = None  # DETR's decoder output, in a observation with pixels
-    maps: Maps | None = None  # only the two at stride 32 are kept
+    features: np.ndarray | None = None  # DETR's decoder output, beside `maps`
+    maps: Maps | None = None
+    crops: Crops | None = None  # its `owners` are by detection, and 0 for objects
+
+    @classmethod
+    def of(cls, features: Features) -> "Observation":
+        people, things, scene = features.people, features.things, features.scene
+        assert people is not None and people.rows is not None and people.keypoints is not None
+        assert things is not None and things.rows is not None
+        is_person = (things.rows[0, :, None] == people.rows) & (people.scores > 0)
+        person = is_person.int().argmax(1)
+        keypoints = people.keypoints[0, person] * is_person.any(1)[:, None, None]
+        crops = scene.crops if things.features is None else None
+        unused = scene.extent.new_zeros(1, 0, 1, 1)  # only the pose estimator reads the two large maps
+        found = cls(
+            boxes=things.boxes[0].numpy(),
+            classes=things.classes[0].numpy(),
+            scores=things.scores[0].numpy(),
+            keypoints=keypoints.numpy(),
+            features=None if things.features is None else things.features[0].numpy(),
+            maps=scene.maps and scene.maps._replace(fine=unused, middle=unused),
+            crops=crops and Crops(crops.windows, crops.owners[:, person], crops.tokens),
+        )
+        return found.rows(np.flatnonzero(found.scores))
 
     def rows(self, index: np.ndarray) -> "Observation":
         features = None if self.features is None else self.features[index]
         boxes, classes, scores, keypoints = (x[index] for x in (self.boxes, self.classes, self.scores, self.keypoints))
-        return Observation(boxes, classes, scores, keypoints, features, self.maps)
+        crops = self.crops and self.crops._replace(owners=self.crops.owners[:, index])
+        return Observation(boxes, classes, scores, keypoints, features, self.maps, crops)
 
     def mirrored(self, width: float) -> "Observation":
-        """The maps are flipped in place of a second pass through DETR, which is close enough for augmentation."""
-        maps = None if self.maps is None else Maps(*(level.flip(-1) for level in self.maps))
+        """The maps are flipped in place of a second pass through a backbone, which is close enough for augmentation."""
+        maps, crops = self.maps and Maps(*(level.flip(-1) for level in self.maps)), self.crops
+        if crops is not None:
+            windows = crops.windows.new_tensor(mirror_boxes(crops.windows[0].numpy(), width))[None]
+            crops = Crops(windows, crops.owners, crops.tokens.unflatten(2, (GRID, GRID)).flip(3).flatten(2, 3))
         boxes, keypoints = mirror_boxes(self.boxes, width), mirror_keypoints(self.keypoints, width)
-        return replace(self, boxes=boxes, keypoints=keypoints, maps=maps)
+        return replace(self, boxes=boxes, keypoints=keypoints, maps=maps, crops=crops)
 
 
 Sample = tuple[Example, Observation]
 
 
-def observe_all(network: Prtt, cache: FeatureCache, examples: Sequence[Example], job: Job) -> list[Sample]:
-    """Each photo's observation is kept in the job's folder, at 0.6 MB, so that a stopped run loses none."""
-    samples = []
-    for example in with_progress(examples, "Detecting"):
-        stored = job.kept(f"observations/{example.key}", partial(_observe, network, cache, example))
-        unused = torch.zeros(1, 0, 1, 1)
-        maps = Maps(unused, unused, stored["projected"], stored["memory"])
-        arrays = (stored[name].numpy() for name in ("boxes", "classes", "scores", "keypoints", "features"))
-        samples.append((example, replace(Observation(*arrays), maps=maps)))  # type: ignore[arg-type]
-    return samples
-
-
-@torch.no_grad()
-def _observe(network: Prtt, cache: FeatureCache, example: Example) -> dict[str, Tensor]:
-    assert example.path is not None
-    given = (*cache.read(example.path), torch.from_numpy(example.size)[None])
-    maps, queries, extent = to_device(given, network.verb_head.weight.device)
-    found = network.eval().detect(queries, extent)[1]
-    found = found.take((found.scores[0] > 0).nonzero().T)
-    keypoints = extent.new_zeros(found.scores.shape[1], KEYPOINT_COUNT, 3)
-    people = found.classes[0] == PERSON_CLASS
-    if people.any():
-        keypoints[people] = network.pose(maps, found.boxes[:, people], extent)[0]
-    stored = {name: field[0] for name, field in found._asdict().items()}
-    return stored | {"keypoints": keypoints, "projected": maps.projected.half(), "memory": maps.memory.half()}
+def observe_all(store: FeatureStore, examples: Sequence[Example]) -> list[Sample]:
+    return [(x, Observation.of(store.read(x.path))) for x in with_progress(examples, "Detecting") if x.path]
 
 
 def share_found(samples: Sequence[Sample]) -> float:

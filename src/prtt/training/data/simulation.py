@@ -82,7 +82,8 @@ class DetectorNoise:
     def _borrow(self, kind: int, size: float, in_use: bool, rng: np.random.Generator) -> np.ndarray:
         """Rows of offsets, class and score. What is in use is seldom hidden, so it takes the clearer of two donors."""
         if kind not in self._sizes:
-            return np.array([[0, 0, 1, 1, kind, 0.9]], np.float32)
+            # DETR does not know the class, so the box stands for another detector's, or for one located by name.
+            return np.array([[*(rng.normal([0, 0, 1, 1], 0.08)), kind, rng.uniform(0.5, 0.98)]], np.float32)
         sizes = self._sizes[kind]
         middle, reach = int(sizes.searchsorted(size)), max(_NEIGHBOURS, len(sizes) // 12)
         drawn = rng.integers(max(0, middle - reach), min(len(sizes), middle + reach), 2)

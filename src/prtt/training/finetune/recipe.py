@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +10,19 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from prtt.core.errors import PrttError
 from prtt.evaluation import Evaluation, evaluate
+from prtt.inference.options import vocabulary_of
 from prtt.inference.pipeline import Pipeline
 from prtt.model.config import ModelConfig
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
 from prtt.model.settings import Settings
 from prtt.runtime.backbones import Backbones
-from prtt.scoring.verb_table import VerbTable, key_mask, vocabulary_of
+from prtt.scoring.captions import Captions
+from prtt.scoring.phrase_table import PhraseTable, key_mask
 from prtt.training.data.datasets import train_and_val
 from prtt.training.data.examples import Example, to_examples
 from prtt.training.data.feature_cache import FeatureCache
+from prtt.training.data.features import FeatureStore
 from prtt.training.data.mixture import Mixture, Source
 from prtt.training.data.observations import Sample, observe_all, share_found
 from prtt.training.engine.job import Job, with_progress
@@ -28,10 +30,10 @@ from prtt.training.engine.loop import Validation
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
 from prtt.training.finetune.new_objects import HeadsObjective, look_alikes, match_queries, train_heads
-from prtt.training.finetune.probe import embed, fit_probe, with_probe
+from prtt.training.finetune.probe import fit_probe, scored_pairs
 from prtt.training.finetune.transfer import config_for, transferred
 from prtt.training.losses import LabelSet, PairObjective
-from prtt.training.validation import Judged, choose_thresholds, judge, to_results
+from prtt.training.validation import choose_thresholds, predictions
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,6 @@ _MAX_HEAD_PHOTOS = 600  # their features take 6 MB each on disk until the run en
 _MIN_BATCHES = 16  # in an epoch: a small dataset is passed over several times
 _MIN_FOUND = 0.05
 _CLEAR_GAIN = 0.5  # of mAP, for a later probe to replace an earlier: on a few photos, less is luck
-Scorer = Callable[[Sequence[Judged]], Evaluation]
 
 
 class FinetuneRecipe(Settings):
@@ -69,8 +70,8 @@ class FinetuneRecipe(Settings):
         torch.manual_seed(self.schedule.seed)
         network = self._network(job, base.network, config, examples, frozen).to(frozen.device)
 
-        cache = FeatureCache(job.work / "features", frozen, store=False)
-        samples, val_samples = (observe_all(network, cache, side, job) for side in (examples, held_out))
+        store = FeatureStore(job.work / "features", network, frozen)
+        samples = observe_all(store, examples)
         found = share_found(samples)
         log.info("The detector finds the person and the object of %.0f%% of the labelled pairs", 100 * found)
         if found < _MIN_FOUND and job.max_steps is None:
@@ -78,15 +79,17 @@ class FinetuneRecipe(Settings):
                 f"{job.data}: the detector finds only {found:.0%} of the labelled pairs, too few to learn from: "
                 "look at the boxes with `prtt data stats --sheet`, or train the whole network with a paper recipe"
             )
-        table = VerbTable(config, vocabulary_of(config))
+        captions = Captions(config.frozen.siglip, base.captions, frozen.device)
+        table = PhraseTable(network, vocabulary_of(config), captions=captions)
+        pipeline = Pipeline(network, frozen, table).to(frozen.device)
 
-        def score(judged: Sequence[Judged]) -> Evaluation:
-            return evaluate(val, to_results(judged, table, config), "generic")
+        def score() -> Evaluation:
+            photos = ((x.name, store.read(x.path)) for x in held_out if x.path)
+            return evaluate(val, predictions(pipeline, photos), "generic")
 
-        allowed = key_mask(config.objects, config.verbs, table.vocabulary.entries)
-        self._train(job, network, samples, allowed, lambda: score([judge(network, x) for x in val_samples]).headline)
-        pipeline = Pipeline(network, frozen, table.to(frozen.device), None)
-        scored = self._add_probe(job, pipeline, frozen, samples, val_samples, allowed, score)
+        allowed = key_mask((*config.objects, None), config.verbs, table.vocabulary.entries)
+        self._train(job, pipeline, samples, allowed, lambda: score().headline)
+        scored = self._add_probe(pipeline, store, examples, allowed, score)
 
         threshold, exceptions = choose_thresholds(scored.outcomes)
         log.info("Validation mAP %.1f (protocol generic); threshold %.2f", scored.headline, threshold)
@@ -97,7 +100,7 @@ class FinetuneRecipe(Settings):
             "provenance": {"recipe": "finetune", "base": base.digest, "labels": job.data.name},
         }
         network.config = config.model_copy(update=changes)
-        return Model(network, base.ranges)
+        return Model(network, base.ranges, base.captions)
 
     def _network(
         self, job: Job, base: Prtt, config: ModelConfig, examples: Sequence[Example], frozen: Backbones
@@ -111,7 +114,7 @@ class FinetuneRecipe(Settings):
         chosen = sorted(examples, key=lambda x: counts[x.classes[x.classes >= known]].min(initial=2**31))[
             :_MAX_HEAD_PHOTOS
         ]
-        cache = FeatureCache(job.work / "features", frozen)
+        cache = FeatureCache(job.work / "queries", frozen)
         queries = torch.cat([cache.read(x.path)[1] for x in with_progress(chosen, "Detecting") if x.path])
         matched = match_queries(base.detection_heads, chosen, queries)
         alike = look_alikes(base.detection_heads, matched, count)
@@ -121,15 +124,16 @@ class FinetuneRecipe(Settings):
         return network
 
     def _train(
-        self, job: Job, network: Prtt, samples: Sequence[Sample], allowed: torch.Tensor, score: Callable[[], float]
+        self, job: Job, pipeline: Pipeline, samples: Sequence[Sample], allowed: torch.Tensor, score: Callable[[], float]
     ) -> None:
+        network = pipeline.network
         if network.part_states is not None and all(np.isnan(example.states).all() for example, _ in samples):
             network.part_states.requires_grad_(False)  # with no labels to hold them, the states would drift
         examples, observations = zip(*samples, strict=True)
         passes = max(1, _MIN_BATCHES * self.schedule.batch_size / len(samples))
         mixture = Mixture([Source(examples, observations, passes)], job.limited(self.schedule))
         mixture.fit(
-            PairObjective(network, [LabelSet(allowed.float(), allowed.float())]),
+            PairObjective(network, [LabelSet(allowed.float(), allowed.float())], pipeline.table.classes),
             job.work / "verbs",
             validation=Validation(score, mixture.per_epoch, self.patience),
             rate_of=lambda name: 1.0 if ".verb_" in name else self.body_rate,
@@ -137,42 +141,24 @@ class FinetuneRecipe(Settings):
 
     def _add_probe(
         self,
-        job: Job,
         pipeline: Pipeline,
-        frozen: Backbones,
-        samples: Sequence[Sample],
-        val_samples: Sequence[Sample],
+        store: FeatureStore,
+        examples: Sequence[Example],
         allowed: torch.Tensor,
-        score: Scorer,
+        score: Callable[[], Evaluation],
     ) -> Evaluation:
         """The validation score of the model as it is left."""
-        network = pipeline.network
-        val_judged = [judge(network, sample) for sample in val_samples]
-        best = score(val_judged)
+        network, best, kept = pipeline.network, score(), None
         if not self.probe_penalties:
             return best
-
-        def look(one: Judged) -> dict[str, torch.Tensor]:
-            assert one.example.path is not None
-            return {"pairs": embed(pipeline, frozen.read(one.example.path)[0], one).half()}
-
-        judged = [judge(network, sample) for sample in samples]
-        embeddings, val_embeddings = (
-            [
-                job.kept(f"embeddings/{one.example.key}", partial(look, one))["pairs"].to(one.scores)
-                for one in with_progress(side, "Looking at pairs")
-            ]
-            for side in (judged, val_judged)
-        )
+        photos = [scored_pairs(pipeline, x, store.read(x.path)) for x in with_progress(examples, "Looking") if x.path]
         for penalty in self.probe_penalties:
-            probe = fit_probe(judged, embeddings, allowed, penalty)
-            scored = score(with_probe(val_judged, val_embeddings, probe))
+            network.probe = fit_probe(photos, allowed, penalty)
+            scored = score()
             log.info(
-                "SigLIP probe with penalty %g: validation mAP %.1f against %.1f",
-                penalty,
-                scored.headline,
-                best.headline,
+                "SigLIP probe, penalty %g: validation mAP %.1f against %.1f", penalty, scored.headline, best.headline
             )
-            if scored.headline >= best.headline + (0 if network.probe is None else _CLEAR_GAIN):
-                best, network.probe = scored, probe
+            if scored.headline >= best.headline + (0 if kept is None else _CLEAR_GAIN):
+                best, kept = scored, network.probe
+        network.probe = kept
         return best

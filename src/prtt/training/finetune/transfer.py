@@ -13,7 +13,7 @@ from prtt.model.semantics import table_phrases
 from prtt.pretrained.language import bert_vectors
 from prtt.training.data.examples import Example, verb_priors
 
-_RESIZED = ("detection_heads.classes.", "pair_stage.classes.", "verb_head.", "verb_prior.", "probe.")
+_RESIZED = ("detection_heads.classes.", "pair_stage.classes.weight", "verb_head.", "verb_prior.", "probe.")
 _WORDS = "part_states.semantics.words"
 
 
@@ -38,7 +38,7 @@ def config_for(base: ModelConfig, train: Dataset, val: Dataset) -> ModelConfig:
         transitive=tuple(verb for verb in verbs if verb in transitive),
     )
     objects = (*base.objects, *(name for name in present if name not in base.objects))
-    appearance = (base.appearance or AppearanceConfig()).model_copy(update={"captions": {}, "probe": False})
+    appearance = (base.appearance or AppearanceConfig()).model_copy(update={"probe": False})
     return base.model_copy(update={"objects": objects, "verbs": verbs, "vocabularies": own, "appearance": appearance})
 
 
@@ -67,6 +67,8 @@ def transferred(base: Prtt, config: ModelConfig, examples: Sequence[Example], al
             source = base.config.verbs.index(verb)
             weight[column], bias[column] = old["verb_head.weight"][source], old["verb_head.bias"][source]
             prior[:, column] = by_class(old["verb_prior.weight"])[:, source]
+            for name in {"verb_prior.by_name.weight", "verb_prior.by_name.bias"}.intersection(old):
+                state[name][column] = old[name][source]
     network.load_state_dict(state)
     network.pose.requires_grad_(False)
     network.detection_heads.requires_grad_(False)

@@ -93,8 +93,10 @@ class PartObjective(nn.Module):
             scene = batch.scene(self.encoder)
         targets, scale = batch.targets, batch.sizes.repeat(1, 2)[:, None]
         people, things, unused = targets.person_boxes * scale, targets.object_boxes * scale, targets.valid
-        pairs = Pairs(people, things, targets.classes, unused, unused, unused, targets.valid, unused)
-        parts = self.network.read_parts(scene, pairs, batch.people.keypoints_in(people))
+        pairs = Pairs(people, things, targets.classes, unused, unused, unused, targets.valid, unused, unused)
+        parts = self.network.read_parts(
+            scene, self.network.visual_features(scene), pairs, batch.people.keypoints_in(people)
+        )
         assert parts is not None
         states = targets.states.masked_fill(~targets.valid[..., None, None], torch.nan)
         return share_of_part_losses(parts, states, batch.totals)

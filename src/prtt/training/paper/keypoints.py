@@ -39,7 +39,7 @@ def teacher_of(pose_model: str | None, estimator: PoseEstimator, detr: Backbones
         if pose_model is not None:
             return external_pose(pose_model, device)(pixels, boxes, size)
         maps = Maps(*(level.float() for level in detr.detr(pixels)[:4]))
-        return estimator.to(device)(maps, boxes.to(device), size.to(device)).cpu()
+        return estimator.to(device)(Scene(size.to(device), maps), boxes.to(device)).cpu()
 
     return teach
 
@@ -62,16 +62,14 @@ def complete_keypoints(examples: Sequence[Example], teacher: Teacher, job: Job, 
         example.keypoints[rows] = keypoints.numpy()
 
 
-def estimated_keypoints(
-    pose: Callable[[Tensor, Tensor], Tensor], extent: Tensor, person_boxes: Tensor, person_index: Tensor
-) -> Tensor:
+def estimated_keypoints(pose: Callable[[Tensor], Tensor], person_boxes: Tensor, person_index: Tensor) -> Tensor:
     """[B, Q, 17, 3], estimated once for each row of `person_boxes` [B, P, 4] that `person_index` [B, Q] names.
 
     No query is too weak for a pose: any may be matched, and Eq. 11 would then train on ten regions at one point.
     """
     named = torch.zeros_like(person_boxes[..., 0]).scatter(1, person_index, 1)
     rows = named.topk(int(named.sum(1).max()), 1).indices
-    return take(pose(take(person_boxes, rows), extent), (person_index[..., None] == rows[:, None]).int().argmax(-1))
+    return take(pose(take(person_boxes, rows)), (person_index[..., None] == rows[:, None]).int().argmax(-1))
 
 
 def pose_loss(estimator: PoseEstimator, scene: Scene, people: LabelledPeople) -> Tensor:

@@ -11,6 +11,7 @@ from prtt.model.learned_queries import InstanceOutputs, LearnedQueries, in_pixel
 from prtt.model.network import Prtt
 from prtt.model.pairs import Pairs, Scene
 from prtt.model.part_states import PartStates
+from prtt.model.pose import PoseEstimator
 from prtt.nn.boxes import take
 from prtt.pretrained.pose import external_pose
 from prtt.training.paper.keypoints import estimated_keypoints, pose_loss
@@ -54,6 +55,7 @@ class SetObjective(nn.Module):
         assert scene.maps is not None
         losses = {}
         if network.pose.positions.requires_grad:
+            assert isinstance(network.pose, PoseEstimator)
             losses["pose"] = pose_loss(network.pose, scene, batch.people) * len(batch.names) / batch.totals.photos
 
         if stage.pointer is None:
@@ -108,7 +110,7 @@ class SetObjective(nn.Module):
             return people.new_zeros(*pairs.valid.shape, KEYPOINT_COUNT, 3)
         name = self.network.config.pose_model
         if name is None:
-            pose = partial(self.network.pose, scene.maps)
+            pose = partial(self.network.pose, scene)
         else:
-            pose = partial(external_pose(name, people.device), batch.inputs)
-        return estimated_keypoints(pose, scene.extent, people.nan_to_num(), pairs.person_index)
+            pose = partial(external_pose(name, people.device), batch.inputs, sizes=scene.extent)
+        return estimated_keypoints(pose, people.nan_to_num(), pairs.person_index)

@@ -10,16 +10,19 @@ from prtt.core.classes import OBJECTS, VCOCO_VERBS
 from prtt.core.errors import PrttError
 from prtt.core.vocabulary import SHIPPED_VERBS, vcoco
 from prtt.evaluation import evaluate
+from prtt.inference.pipeline import Pipeline
 from prtt.model.config import ModelConfig
 from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
+from prtt.model.pose import CropPoseEstimator
 from prtt.model.settings import Settings
 from prtt.runtime.backbones import Backbones
-from prtt.scoring.verb_table import VerbTable, key_mask
+from prtt.scoring.captions import Captions
+from prtt.scoring.phrase_table import PhraseTable, key_mask
 from prtt.training.ablation import Score, Trial, row_config
 from prtt.training.data.datasets import photo_path, read_labels, read_photos
 from prtt.training.data.examples import Example, start_from_priors, to_examples
-from prtt.training.data.feature_cache import FeatureCache
+from prtt.training.data.features import FeatureStore
 from prtt.training.data.mixture import Mixture, Source
 from prtt.training.data.observations import observe_all
 from prtt.training.data.simulation import DetectorNoise, PoseNoise
@@ -27,11 +30,11 @@ from prtt.training.engine.job import Job
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
 from prtt.training.losses import LabelSet, PairObjective
-from prtt.training.paper.pose import estimate, gather_people
 from prtt.training.pose_loss import in_box_shares
 from prtt.training.pretrain.part_labels import derive_states
+from prtt.training.pretrain.pose import crop_people, estimate
 from prtt.training.pretrain.recipe import DataFiles, split_held_out
-from prtt.training.validation import judge, to_results
+from prtt.training.validation import predictions
 
 
 class PairStudy(Settings):
@@ -48,8 +51,8 @@ class PairStudy(Settings):
 
     def trials(self, job: Job, test: Path | None) -> Trial:
         base = Model.load(self.base or SHIPPED)
-        if not (base.network.config.geometry and base.network.config.objects == OBJECTS):
-            raise PrttError(f"{self.base} is not a model of the default recipe: leave base out")
+        if not (isinstance(base.network.pose, CropPoseEstimator) and base.network.config.objects == OBJECTS):
+            raise PrttError(f"{self.base} is not a model of this release's default recipe: leave base out")
         job.depends_on(base.digest)
         seen, unseen = (read_photos(job, job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
         scored = read_photos(job, test or job.data / "vcoco" / "val.json", validation=True)
@@ -63,24 +66,27 @@ class PairStudy(Settings):
             example.verbs = example.verbs[:, [SHIPPED_VERBS.index(verb) for verb in VCOCO_VERBS]]
 
         frozen = Backbones(base.network.config.frozen, base.ranges, training_device())
-        cache = FeatureCache(self.features or job.work / "features", frozen, store=False)
-        photos, detected, tested = (
-            observe_all(base.network.to(frozen.device), cache, examples, job)
-            for examples in (pictured, *(to_examples(dataset, VCOCO_VERBS, OBJECTS) for dataset in (unseen, scored)))
-        )
-        people = gather_people([(x, photo_path(unseen, x)) for x in split_held_out(unseen.photos)[1]], cache)
+        store = FeatureStore(self.features or job.work / "features", base.network.to(frozen.device), frozen)
+        posed = to_examples(unseen, VCOCO_VERBS, OBJECTS)
+        photos, detected = (observe_all(store, examples) for examples in (pictured, posed))
+        tested = [(photo.file_name, store.read(photo_path(scored, photo))) for photo in scored.photos]
+        people = crop_people(split_held_out(posed)[1], frozen, store.folder / "people", views=1)
+        captions = Captions(frozen.config.siglip, base.captions, frozen.device)
         pose = PoseNoise(in_box_shares(estimate(base.network.pose, people)), in_box_shares(people.keypoints))
         noise = DetectorNoise(detected, base.network.config.detections)
-        sources = [Source(bare), Source(pictured, [observation for _, observation in photos], self.photo_passes)]
-        allowed = key_mask(OBJECTS, VCOCO_VERBS, vcoco().entries).float()
+        examples, seen_in = zip(*((x, found) for x, found in photos if found.crops is not None), strict=True)
+        sources = [Source(bare), Source(examples, seen_in, self.photo_passes)]
+        allowed = key_mask([*OBJECTS, None], VCOCO_VERBS, vcoco().entries).float()
 
         def trial(row: str, seed: int) -> Score:
             torch.manual_seed(seed)
             network = _network(row_config(_for_vcoco(base.network.config), row), base.network, bare)
             mixture = Mixture(sources, job.limited(self.schedule).model_copy(update={"seed": seed}), noise, pose)
-            mixture.fit(PairObjective(network, [LabelSet(allowed, allowed)]), job.work / f"{row}-seed{seed}")
-            judged = [judge(network, sample) for sample in tested]
-            results = to_results(judged, VerbTable(network.config, vcoco()), network.config)
+            table = PhraseTable(network, vcoco(), captions=captions)
+            mixture.fit(
+                PairObjective(network, [LabelSet(allowed, allowed)], table.classes), job.work / f"{row}-seed{seed}"
+            )
+            results = predictions(Pipeline(network, frozen, table).to(frozen.device), tested)
             return Score("sample", evaluate(scored, results, "sample").headline)
 
         return trial
@@ -88,16 +94,15 @@ class PairStudy(Settings):
 
 def _for_vcoco(config: ModelConfig) -> ModelConfig:
     stage = config.detections.model_copy(update={"label_sets": 1})
-    return config.model_copy(
-        update={"verbs": VCOCO_VERBS, "vocabularies": ("vcoco",), "pair_stage": stage, "appearance": None}
-    )
+    return config.model_copy(update={"verbs": VCOCO_VERBS, "vocabularies": ("vcoco",), "pair_stage": stage})
 
 
 @torch.no_grad()
 def _network(config: ModelConfig, base: Prtt, examples: list[Example]) -> Prtt:
-    """Its detection heads and pose estimator are never run, since the base's observations stand in for them."""
+    """Its detection heads are never run, since the base's features stand in for them."""
     network = Prtt(config)
-    network.pose.requires_grad_(False)
+    for name in ("names", "pose", "locator"):
+        network.get_submodule(name).requires_grad_(False).load_state_dict(base.get_submodule(name).state_dict())
     network.detection_heads.requires_grad_(False)
     if network.part_states is not None and network.part_states.semantics is not None:
         assert base.part_states is not None and base.part_states.semantics is not None

@@ -1,49 +1,50 @@
-"""The recipe of the shipped model."""
+"""The recipe of the shipped model: pose, the locator, the verbs, and last the calibrator."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 import torch
-from pydantic import Field
-from torch import Tensor
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
 
-from prtt.core.annotations import Dataset
+from prtt.core import vocabulary
 from prtt.core.classes import OBJECTS
 from prtt.core.errors import PrttError
-from prtt.core.vocabulary import BUILT_IN, SHIPPED_VERBS
-from prtt.core.wording import caption
-from prtt.evaluation import evaluate
-from prtt.model.config import ModelConfig, PairedDetectionsConfig
+from prtt.core.phrases import articles
+from prtt.inference.pipeline import Pipeline
+from prtt.model.config import FrozenConfig, ModelConfig, PairedDetectionsConfig
+from prtt.model.detections import Detections
 from prtt.model.detr import pretrained_state, substate
-from prtt.model.folder import Model
+from prtt.model.folder import SHIPPED, Model
 from prtt.model.network import Prtt
-from prtt.model.scoring import AppearanceConfig, CaptionGains, ScoringConfig
+from prtt.model.pose import CropPoseEstimator
+from prtt.model.scoring import ScoringConfig
 from prtt.model.semantics import table_phrases
 from prtt.model.settings import Settings
 from prtt.nn.boxes import sides
 from prtt.pretrained.language import CaptionEncoder, bert_vectors
 from prtt.runtime.backbones import Backbones
+from prtt.runtime.devices import to_device
 from prtt.runtime.int8_ranges import calibrate, calibration_photos
-from prtt.scoring.verb_table import VerbTable, vocabulary_of
-from prtt.training.data.datasets import photo_path, read_labels, read_photos
-from prtt.training.data.examples import Example, start_from_priors, to_examples
-from prtt.training.data.feature_cache import FeatureCache
-from prtt.training.data.mixture import Mixture, Source
-from prtt.training.data.observations import Sample, observe_all
-from prtt.training.data.simulation import DetectorNoise, PoseNoise
+from prtt.scoring.captions import Captions
+from prtt.scoring.phrase_table import PhraseBank, PhraseTable
+from prtt.training.data.datasets import read_labels, read_photos
+from prtt.training.data.examples import Example, to_examples
+from prtt.training.data.features import FeatureStore, in_32_bits
+from prtt.training.data.observations import observe_all
+from prtt.training.data.simulation import PoseNoise
 from prtt.training.engine.job import Job, with_progress
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
-from prtt.training.losses import PairObjective
-from prtt.training.paper.pose import estimate, gather_people, train_pose
 from prtt.training.pose_loss import in_box_shares, pck
-from prtt.training.pretrain import public_labels
-from prtt.training.pretrain.model_labels import model_labelled
-from prtt.training.pretrain.part_labels import borrow_keypoints, derive_states
-from prtt.training.validation import choose_thresholds, judge, to_results
+from prtt.training.pretrain import calibration
+from prtt.training.pretrain.calibration import Case
+from prtt.training.pretrain.locator import Sought, evident, share_found, sought_objects, train_locator
+from prtt.training.pretrain.pose import crop_people, estimate, train_pose
+from prtt.training.pretrain.verbs import VerbTraining
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -61,77 +62,99 @@ class DataFiles(Settings):
     """V-COCO's labels with COCO's boxes and keypoints. No photo is read."""
     hake: Path = Path("labels/hake_hico_train.tar.gz")
     """HICO-DET's training labels with HAKE's part states. No photo is read."""
+    vrd: Path = Path("labels/vrd_people.json")
+    """Relations with objects that COCO lacks. No photo is read."""
     vcoco_photos: Path = Path("vcoco/train.json")
-    """Some of `vcoco`, with photos. They train pose, and are held out from the verbs to choose the threshold."""
+    """Some of `vcoco`, with photos. They train pose, and are held out from the verbs to fit the calibrator."""
     pose_photos: Path = Path("pose/train.json")
     """Photos that DETR never saw, with boxes and keypoints."""
+    statements: Path | None = None
+    """True and false statements about people, with their photos' paths. By default, those in the package."""
 
 
-class DefaultRecipe(Settings):
+class DefaultRecipe(VerbTraining):
     files: DataFiles = DataFiles()
     model: ModelConfig = ModelConfig(
         objects=OBJECTS,
-        verbs=SHIPPED_VERBS,
+        verbs=vocabulary.SHIPPED_VERBS,
+        features="crops",
+        frozen=FrozenConfig(image_side=900),
         pair_stage=PairedDetectionsConfig(label_sets=2),
-        appearance=AppearanceConfig(
-            # The network knows V-COCO's verbs well. HICO-DET's fine ones differ mostly in looks.
-            captions={"vcoco": CaptionGains(sharpness=0.5)}
-            | dict.fromkeys(("everyday", "hico", "typed"), CaptionGains(favour=1.5, against=0.75))
-        ),
     )
-    pose: Schedule = Schedule(epochs=14, learning_rate=3e-3, batch_size=24, weight_decay=0.1, clip=5)
-    labels: Schedule = Schedule(epochs=28, learning_rate=3e-3)
-    """Samples without pixels."""
-    photos: Schedule = Schedule(epochs=4, learning_rate=5e-4)
-    """The same, joined by the model-labelled `pose_photos`."""
-    hake_passes: float = Field(0.15, gt=0)
-    """The share of `hake` in each epoch."""
-    final_side: int = Field(900, ge=128, le=2000)
-    """The finished model's `image_side`. Small objects need it; the trained layers read shares of the photo."""
-    final_scoring: ScoringConfig = ScoringConfig(object_power=0.5, nms_overlap=0.8, soft_overlap=0.4, rivalry=0.5)
+    pose: Schedule = Schedule(epochs=7, learning_rate=3e-3, batch_size=24, weight_decay=0.1, clip=5)
+    pose_views: PositiveInt = 3
+    """Crops of each person: as a prediction takes it, then mirrored and shifted ones."""
+    locator: Schedule = Schedule(epochs=20, learning_rate=4e-3, clip=2)
+    reticence: float = Field(1.8, ge=0)
+    """Log odds that `everyday` takes off standing about and clothes, which say too little to risk being wrong."""
+    final_scoring: ScoringConfig = ScoringConfig(
+        object_power=0.5, nms_overlap=0.8, soft_overlap=0.4, rivalry=0.5, threshold=0.4
+    )
     """The finished model's. It trusts weak detections less than training does, where they are simulated."""
     without_verbs: tuple[str, ...] = ()
     """Verbs to keep from the model, for testing how well fine-tuning learns new ones."""
 
     def run(self, job: Job) -> Model:
+        self._check(job)
+        verbs = tuple(verb for verb in self.model.verbs if verb not in self.without_verbs)
+        seen, unseen = (
+            to_examples(read_photos(job, job.data / x), verbs, OBJECTS)
+            for x in (self.files.vcoco_photos, self.files.pose_photos)
+        )
+        vcoco, hake, vrd = (read_labels(job, job.data / x) for x in (self.files.vcoco, self.files.hake, self.files.vrd))
+        statements = calibration.read_statements(job.data / (self.files.statements or calibration.STATEMENTS), job.data)
+        job.depends_on(statements)
+
+        frozen, device = self.model.frozen, training_device()
+        texts = job.kept("captions", partial(_captions, frozen.siglip, job.max_steps))
+        captions = Captions(frozen.siglip, texts, device)
+        network = self._network(job, verbs, captions).to(device)
+        ranges = job.kept(
+            "ranges", lambda: calibrate(frozen, calibration_photos([x.path for x in unseen if x.path], job.max_steps))
+        )
+        store = FeatureStore(job.work / "features", network, Backbones(frozen, ranges, device))
+        pose = _trained(job, "pose", network.pose, partial(self._train_pose, job, store, seen, unseen))
+        _trained(job, "locator", network.locator, partial(self._train_locator, job, store, captions, unseen))
+
+        held_out = {example.name for example in seen}
+        scenes, parts = (to_examples(dataset, verbs, OBJECTS) for dataset in (vcoco, hake))
+        scenes = [example for example in scenes if example.name not in held_out] or scenes
+        parts = [example for example in split_held_out(parts)[0] if len(example.pairs)]
+        detected = observe_all(store, unseen)
+        self.train_verbs(
+            job, network, captions, scenes, parts, vrd, detected, PoseNoise(pose["estimated"], pose["labelled"])
+        )
+
+        provenance = {
+            "recipe": "default",
+            "labels": "V-COCO trainval; HICO-DET train with HAKE's part states; COCO; VRD",
+        }
+        network.config = network.config.model_copy(update={"scoring": self.final_scoring, "provenance": provenance})
+        cases = list(calibration_cases(store, captions, seen, statements))
+        return Model(network, ranges, texts, calibration.fit_calibrator(cases, self.reticence))
+
+    def _check(self, job: Job) -> None:
         if not job.data.is_dir():
             raise PrttError(f"{job.data} is not a folder: this recipe needs one that holds {self.files.vcoco} and more")
-        seen, unseen = (read_photos(job, job.data / path) for path in (self.files.vcoco_photos, self.files.pose_photos))
-        labelled = [read_labels(job, job.data / path) for path in (self.files.vcoco, self.files.hake)]
-        device = training_device()
-        network = self._network(job).to(device)
-        config = network.config
+        if job.val is not None:
+            raise PrttError(
+                "the default recipe holds out its own photos: leave --val out, and score with `prtt evaluate`"
+            )
+        if not self.model.on_crops or self.model.parts is None:
+            raise PrttError(
+                "the default recipe trains part states on crops: leave model.features and model.parts as they are"
+            )
+        if self.model.pose_model is not None:
+            raise PrttError(
+                "the default recipe trains the built-in pose estimator, and learns its errors: "
+                "set pose_model in the finished model's config.json instead"
+            )
 
-        paths = [photo_path(unseen, photo) for photo in unseen.photos]
-        ranges = job.kept("ranges", lambda: calibrate(config.frozen, calibration_photos(paths)))
-        cache = FeatureCache(job.work / "features", Backbones(config.frozen, ranges, device))
-        pose = job.kept("pose", lambda: self._train_pose(job, network, seen, unseen, cache))
-        network.pose.load_state_dict(substate(pose, "weights."))
-        network.pose.requires_grad_(False)
-
-        held_out, detected = (
-            observe_all(network, cache, to_examples(d, config.verbs, OBJECTS), job) for d in (seen, unseen)
-        )
-        vcoco, hake = (to_examples(dataset, config.verbs, OBJECTS) for dataset in labelled)
-        names = {photo.file_name for photo in seen.photos}
-        vcoco = [example for example in vcoco if example.name not in names] or vcoco
-        hake = [example for example in split_held_out(hake)[0] if len(example.pairs)]
-        self._train_verbs(job, network, vcoco, hake, detected, PoseNoise(pose["estimated"], pose["labelled"]))
-
-        frozen = config.frozen.model_copy(update={"image_side": self.final_side})
-        network.config = config = config.model_copy(update={"frozen": frozen, "scoring": self.final_scoring})
-        table = VerbTable(config, vocabulary_of(config, "vcoco"))
-        scored = evaluate(seen, to_results([judge(network, sample) for sample in held_out], table, config), "sample")
-        log.info("Sample mAP on the held-out photos, before SigLIP: %.1f", scored.headline)
-        scoring = config.scoring.model_copy(update={"threshold": choose_thresholds(scored.outcomes)[0]})
-        provenance = {"recipe": "default", "labels": "V-COCO trainval; HICO-DET train with HAKE's part states; COCO"}
-        network.config = config.model_copy(update={"scoring": scoring, "provenance": provenance})
-        return Model(network, ranges, job.kept("captions", lambda: _captions(config)))
-
-    def _network(self, job: Job) -> Prtt:
+    def _network(self, job: Job, verbs: tuple[str, ...], captions: Captions) -> Prtt:
         torch.manual_seed(self.labels.seed)
-        verbs = tuple(verb for verb in self.model.verbs if verb not in self.without_verbs)
         network = Prtt(self.model.model_copy(update={"verbs": verbs}))
+        assert network.names is not None
+        network.names.fit(captions.embed([vocabulary.noun_caption(name) for name in articles()]))
         network.detection_heads.load_state_dict(substate(pretrained_state(self.model.frozen.detr), "heads."))
         network.detection_heads.requires_grad_(False)
         if network.part_states is not None and network.part_states.semantics is not None:
@@ -140,49 +163,87 @@ class DefaultRecipe(Settings):
         return network
 
     def _train_pose(
-        self, job: Job, network: Prtt, seen: Dataset, unseen: Dataset, cache: FeatureCache
+        self, job: Job, store: FeatureStore, seen: list[Example], unseen: list[Example]
     ) -> dict[str, Tensor]:
-        """The estimator's weights, and its answers for people it was not trained on."""
-        first, second = (
-            [(photo, photo_path(dataset, photo)) for photo in dataset.photos] for dataset in (unseen, seen)
-        )
-        training, held_out = split_held_out(first)
-        train_pose(network.pose, gather_people(training + second, cache), job.limited(self.pose), job.work / "pose")
-        people = gather_people(held_out, cache)
-        estimated = estimate(network.pose, people)
+        """Gives the estimator's answers for people that it was not trained on."""
+        (training, held_out), estimator = split_held_out(unseen), store.network.pose
+        assert isinstance(estimator, CropPoseEstimator)
+        crop = partial(crop_people, backbones=store.backbones, folder=job.work / "people")
+        train_pose(estimator, crop(training + seen, views=self.pose_views), job.limited(self.pose), job.work / "pose")
+        people = crop(held_out, views=1)
+        estimated = estimate(estimator, people)
         log.info("PCK on held-out people: %.1f", pck(estimated, people.keypoints, sides(people.boxes)))
-        weights = {f"weights.{name}": value for name, value in network.pose.state_dict().items()}
-        return weights | {"estimated": in_box_shares(estimated), "labelled": in_box_shares(people.keypoints)}
+        return {"estimated": in_box_shares(estimated), "labelled": in_box_shares(people.keypoints)}
 
-    def _train_verbs(
-        self,
-        job: Job,
-        network: Prtt,
-        vcoco: list[Example],
-        hake: list[Example],
-        detected: Sequence[Sample],
-        pose: PoseNoise,
-    ) -> None:
-        config, rng = network.config, np.random.default_rng(self.labels.seed)
-        derive_states(vcoco, hake, config.verbs)
-        public_labels.add_equivalents(vcoco, config.verbs)
-        borrow_keypoints([example for number, example in enumerate(hake) if number % 5 < 3], vcoco, rng)
-        start_from_priors(network, vcoco, hake)
+    def _train_locator(
+        self, job: Job, store: FeatureStore, captions: Captions, examples: list[Example]
+    ) -> dict[str, Tensor]:
+        network, backbones = store.network, store.backbones
+        assert network.locator is not None
+        table = PhraseTable(network, vocabulary.hico(), (), PhraseBank(captions), captions).to(backbones.device)
 
-        objective = PairObjective(network, public_labels.label_sets(config))
-        noise = DetectorNoise(detected, config.detections)
-        sources = [Source(vcoco), Source(hake, passes=self.hake_passes, label_set=public_labels.HICO, clutter=vcoco)]
-        Mixture(sources, job.limited(self.labels), noise, pose).fit(objective, job.work / "labels")
+        def find(example: Example) -> dict[str, Tensor]:
+            assert example.path is not None
+            features = in_32_bits(to_device(store.frozen(example.path), backbones.device))
+            return sought_objects(example, features, backbones.siglip_head, table)
 
-        taught = [model_labelled(network, example, pose, rng) for example, _ in with_progress(detected, "Labelling")]
-        sources.append(Source(taught, [observation for _, observation in detected], passes=2))
-        schedule = job.limited(self.photos).model_copy(update={"seed": self.labels.seed + 1})
-        Mixture(sources, schedule, noise, pose).fit(objective, job.work / "photos")
-
-
-def _captions(config: ModelConfig) -> dict[str, Tensor]:
-    if config.appearance is None or not config.appearance.captions:
+        photos = [Sought(**job.kept(f"sought/{x.key}", partial(find, x))) for x in with_progress(examples, "Detecting")]
+        training, held_out = (
+            evident(Sought._make(map(torch.cat, zip(*x, strict=True)))) for x in split_held_out(photos)
+        )
+        train_locator(network.locator, training, job.limited(self.locator), job.work / "locator")
+        log.info("Held-out objects located from their names: %.1f%%", share_found(network.locator, held_out))
         return {}
-    texts = sorted({caption(*key) for build in BUILT_IN.values() for key in build().entries})
+
+
+def calibration_cases(
+    store: FeatureStore,
+    captions: Captions,
+    vcoco: Sequence[Example],
+    statements: dict[Path, list[calibration.Statements]],
+) -> Iterator[Case]:
+    """V-COCO's photos with DETR's boxes and with their labelled ones, and the photos of the statements."""
+    network, backbones, bank = store.network.eval(), store.backbones, PhraseBank(captions)
+    on_vcoco, on_everyday = (
+        Pipeline(network, backbones, PhraseTable(network, each, (), bank, captions)).to(backbones.device).eval()
+        for each in (vocabulary.vcoco(), vocabulary.everyday())
+    )
+    with_boxes = FeatureStore(store.folder / "given", network, backbones)
+
+    @torch.no_grad()
+    def case(
+        pipeline: Pipeline, photo: Path | None, labeller: calibration.Labeller, given: Detections | None = None
+    ) -> Case:
+        assert photo is not None
+        features = in_32_bits(to_device((store if given is None else with_boxes).read(photo, given), backbones.device))
+        return Case(pipeline, pipeline.candidates(features, given=given is not None), labeller)
+
+    for example in with_progress([x for x in vcoco if len(x.pairs)], "Scoring V-COCO's photos"):
+        boxes, classes = torch.from_numpy(example.boxes)[None], torch.from_numpy(example.classes)[None]
+        for given in (None, Detections(boxes, classes, torch.ones(classes.shape))):
+            yield case(on_vcoco, example.path, partial(calibration.by_boxes, example), given)
+    table = on_everyday.table
+    usual = table.locate_from
+    for photo, people in with_progress(list(statements.items()), "Scoring the statements"):
+        # Every labelled object is located, however unlikely, as it is when a user types it.
+        labelled = usual.new_tensor([any(key in each.truth for each in people) for key in table.vocabulary.entries])
+        table.locate_from = usual.masked_fill((labelled > 0) & usual.isfinite(), -torch.inf)
+        yield case(on_everyday, photo, partial(calibration.by_statements, people))
+
+
+def _trained(job: Job, name: str, part: nn.Module | None, train: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    """Train a part of the network, or load it from an earlier run, and freeze it. Gives what `train` gave."""
+    assert part is not None
+    kept = job.kept(name, lambda: train() | {f"weights.{key}": value for key, value in part.state_dict().items()})
+    part.load_state_dict(substate(kept, "weights."))
+    part.eval().requires_grad_(False)
+    return kept
+
+
+def _captions(source: str, max_steps: int | None) -> dict[str, Tensor]:
+    """A trial run takes the shipped model's, which saves minutes."""
+    texts, shipped = vocabulary.stored_captions(), None if max_steps is None else Model.load(SHIPPED)
+    if shipped is not None and shipped.network.config.frozen.siglip == source:
+        return shipped.captions
     log.info("Embedding %d captions", len(texts))
-    return dict(zip(texts, CaptionEncoder(config.frozen.siglip, training_device())(texts).half(), strict=True))
+    return dict(zip(texts, CaptionEncoder(source, training_device(), bulk=True)(texts).half(), strict=True))

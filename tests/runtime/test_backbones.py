@@ -11,21 +11,21 @@ from prtt.model.detr import Detr
 from prtt.model.folder import SHIPPED, Model
 from prtt.nn.resizing import input_size, input_sizes, to_pixels
 from prtt.pretrained.hub import fetch
+from prtt.pretrained.siglip import pooled
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.int8_ranges import calibrate_detr
-from prtt.scoring import views
 
 CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
 def exact():
-    return Detector.from_pretrained(device="cpu", int8=False).frozen
+    return Detector.from_pretrained(device="cpu", int8=False).backbones
 
 
 @pytest.fixture(scope="module")
 def rounded():
-    return Detector.from_pretrained(device="cpu").frozen
+    return Detector.from_pretrained(device="cpu").backbones
 
 
 def likeness(ours, theirs):
@@ -51,10 +51,10 @@ def test_detr_in_8_bits_stays_near_32(exact, rounded, portrait):
 
 @torch.no_grad()
 def test_siglip_in_8_bits_stays_near_32(exact, rounded, portrait):
-    side = Model.load(SHIPPED).network.config.appearance.side
-    crops = torch.stack([to_pixels(x, (side, side)) for x in (portrait, portrait.crop((100, 300, 400, 600)))]).float()
-    inputs = crops, torch.zeros(2, 1, (side // 16) ** 2)
-    assert F.cosine_similarity(rounded.siglip(*inputs)[0], exact.siglip(*inputs)[0], -1).min() > 0.95
+    crops = torch.stack([to_pixels(x, (224, 224)) for x in (portrait, portrait.crop((100, 300, 400, 600)))]).float()
+    whole = torch.eye(2).repeat_interleave(196, 1)
+    ours, theirs = (x.siglip_head(pooled(*x.siglip(crops)[:2], whole)[None])[0] for x in (rounded, exact))
+    assert F.cosine_similarity(ours, theirs, -1).min() > 0.97
 
 
 @torch.no_grad()
@@ -75,25 +75,10 @@ def test_the_fast_settings_leave_the_model_as_it_was():
     assert faster(model).network.config.frozen.image_side < side == model.network.config.frozen.image_side
 
 
-def test_siglip_is_spent_only_where_a_verb_is_in_doubt(portrait, monkeypatch):
-    detector = Detector.from_pretrained(device="cpu")
-    monkeypatch.setattr(detector.frozen, "siglip", Mock(wraps=detector.frozen.siglip))
-    assert detector.predict(np.zeros((48, 64, 3), np.uint8)).interactions == []
-    monkeypatch.setattr(views, "_UNSURE", 0.3)
-    monkeypatch.setattr(views, "_SURE", 0.4)
-    assert detector.predict(portrait).interactions[0].phrase == "wears tie"
-    detector.frozen.siglip.assert_not_called()
-    detector.predict(portrait, verbs=["wear"])
-    detector.frozen.siglip.assert_called_once()
-    detector.predict(portrait.crop((0, 0, 512, 380)))  # without the tie, nothing is sure
-    assert detector.frozen.siglip.call_count == 2
-
-
 def test_a_first_run_fetches_siglip_even_if_its_photo_needs_none(tmp_path, monkeypatch):
     monkeypatch.setenv("PRTT_CACHE", str(tmp_path))
     monkeypatch.setattr("prtt.runtime.runners.Compiled", lambda *_: lambda pixels: Detr().eval()(pixels[..., :64, :64]))
     monkeypatch.setattr("prtt.runtime.runners.fetch", asked := Mock(wraps=fetch))
     detector = Detector.from_pretrained(device="cpu")
-    monkeypatch.setattr(detector.frozen, "siglip", lambda _, bias: [torch.zeros(*bias.shape[:2], 768)])
     detector.predict(np.zeros((48, 64, 3), np.uint8))
     asked.assert_any_call(detector.config.frozen.siglip, "model.safetensors")

@@ -1,0 +1,73 @@
+"""Section 3.5: pairwise non-maximum suppression, and the softer kinds of competition between the pairs of a photo."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from prtt.model.pairs import Pairs
+from prtt.model.scoring import ScoringConfig
+from prtt.nn.boxes import iou, suppress
+
+_NEAR_DUPLICATE_SHARE = 0.3  # mostly below the threshold, yet still ranked
+_WITH_OBJECT_SHARE = 0.5
+
+
+class Overlaps(NamedTuple):
+    """Between each two of Q pairs, [Q, Q]. Scores are [Q, verbs] throughout."""
+
+    pairs: Tensor  # person IoU x sqrt(object IoU), between rivals
+    objects: Tensor  # object IoU, where both have an object
+    same_person: Tensor
+    same_class: Tensor
+    rivals: Tensor
+    alone: Tensor  # [Q]: true for a pair without an object
+
+    @classmethod
+    def of(cls, pairs: Pairs, no_object: int, across_classes: bool) -> "Overlaps":
+        """`across_classes`: whether one thing seen as both a fork and a knife is a duplicate."""
+        person, thing = (iou(boxes[0, :, None], boxes[0]) for boxes in (pairs.person_boxes, pairs.object_boxes))
+        classes, people = pairs.object_classes[0], pairs.person_index[0]
+        alone, same_class = classes == no_object, classes[:, None] == classes
+        rivals = (alone[:, None] == alone) if across_classes else same_class
+        objects = thing * ~(alone[:, None] | alone)
+        return cls(person * thing.sqrt() * rivals, objects, people[:, None] == people, same_class, rivals, alone)
+
+    def suppressed(self, scores: Tensor, limit: float) -> Tensor:
+        """With those zeroed that repeat a better pair's verb."""
+        return suppress(scores[None], self.pairs[None] > limit)[0]
+
+    def marked_down(self, scores: Tensor, config: ScoringConfig, benchmark: bool) -> Tensor:
+        """What a model without a calibrator does about near repeats, and several objects for one verb."""
+        if config.soft_overlap is not None and not benchmark:
+            scores = self.suppressed(scores, config.soft_overlap).lerp(scores, _NEAR_DUPLICATE_SHARE)
+        if config.rivalry:
+            scores = scores * (scores / (self.same_person.to(scores.dtype) @ scores + 1e-12)) ** config.rivalry
+        return scores
+
+    def rivalry(self, scores: Tensor, typed: bool) -> dict[str, Tensor]:
+        """For the calibrator: how strongly better statements speak against each."""
+
+        def better(weights: Tensor) -> Tensor:
+            return (weights[..., None] * scores * (scores > scores[:, None])).amax(1)
+
+        best = scores.amax(1)
+        renamed = (self.objects * ~self.same_class * best).amax(1, keepdim=True)
+        return {
+            "share_of_verb": (
+                scores / ((self.same_person & self.rivals).to(scores.dtype) @ scores + 1e-12) + 1e-3
+            ).log(),
+            "repeated": better(self.pairs),
+            "claimed": better(self.objects * self.rivals * ~self.same_person),
+            # These two compare different entries, which typed ones must not depend on.
+            "renamed": (renamed - best[:, None]).clamp_min(0).expand_as(scores) * (not typed),
+            "other_verb": (best[:, None] - scores) * (not typed),
+        }
+
+    def without_vaguer(self, scores: Tensor) -> Tensor:
+        """ "Reads" gives way to "reads book" if that is about as sure, and lends it its score."""
+        linked = (self.same_person & self.alone[:, None] & ~self.alone)[..., None]  # [vague, specific, 1]
+        specific = (linked * scores).amax(1)
+        yields = (specific >= _WITH_OBJECT_SHARE * scores) & (specific > 0)
+        heir = linked & yields[:, None] & (scores == specific[:, None])
+        return torch.maximum(scores * ~yields, (heir * scores[:, None]).amax(0))
