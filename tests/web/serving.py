@@ -16,6 +16,7 @@ from tests.scenes import SceneDetector, scene
 
 class WebDetector(SceneDetector):
     vocabularies = ("everyday", "vcoco")
+    idle_person_score = 0.5
 
     def __init__(self, seconds=0.0):
         super().__init__()

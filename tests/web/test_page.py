@@ -205,6 +205,15 @@ def test_everyone_is_listed_and_a_person_as_object_has_their_number(page, crowd)
     expect(page.locator(".tag")).to_have_text(["Person 2", "Person 10"])
 
 
+def test_a_doubtful_person_is_listed_only_beside_an_interaction_as_in_the_command(page, fake):
+    fake.detect = lambda *_: [Instance("person", (5, 5, 40, 90), 0.9), Instance("person", (60, 5, 99, 90), 0.3)]
+    choose(page, **PHOTO)
+    expect(page.locator("#people .who")).to_have_text(["Person 1"])
+    assert len(json.loads(downloaded(page, "Download JSON"))["instances"]) == 1
+    page.get_by_role("slider", name="Threshold").fill("15")
+    expect(page.locator("#people .who")).to_have_text(["Person 1", "Person 2"])
+
+
 def test_on_a_phone_a_box_brings_its_row_into_view_and_no_label_hides_another(page, crowd):
     def labels_are_apart(count):
         labels, (frame,) = rectangles(page, "#overlay .label"), rectangles(page, "#frame")

@@ -1,7 +1,7 @@
 """`prtt serve`."""
 
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -42,8 +42,7 @@ def serve(
 
         from prtt import Detector
 
-        chosen: dict[str, Any] = {} if detector is None else {"detector": detector}
-        loaded = Detector.from_pretrained(model, device=device, fast=fast, **chosen)
+        loaded = Detector.from_pretrained(model, detector=detector, device=device, fast=fast)
         loaded.warm_up()
         hosts = [*(allow_host or []), *([] if server.is_loopback(listener) else [host])]
         app = create_app(loaded, Limits(max_upload, max_clip, max_queue), hosts=hosts)

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from prtt.core.boxes import Box
-    from prtt.result import Result as Result
 
 
 @dataclass(slots=True)
@@ -90,12 +89,3 @@ def _pixels(values: Sequence[float]) -> list[float]:
 def _score(value: float) -> float:
     # Significant digits, not decimals: the order of tiny scores matters to average precision.
     return float(f"{value:.6g}")
-
-
-def __getattr__(name: str) -> Any:
-    # TEMPORARY, while other branches still import Result from here.
-    if name != "Result":
-        raise AttributeError(name)
-    import prtt
-
-    return prtt.Result

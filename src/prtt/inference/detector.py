@@ -1,5 +1,6 @@
 """The public face of the package."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,7 +21,7 @@ from prtt.core.errors import PrttError
 from prtt.inference.features import extract_features, pose_model
 from prtt.inference.given_boxes import as_instances, as_tensors
 from prtt.inference.options import Options, Requests, vocabulary_names
-from prtt.inference.outputs import describe
+from prtt.inference.outputs import FOUND, describe
 from prtt.media.images import ImageSource, read_image
 from prtt.model.folder import SHIPPED, Model
 from prtt.result import Result
@@ -102,6 +103,11 @@ class Detector:
     @property
     def threshold(self) -> float:
         return self.config.scoring.threshold
+
+    @property
+    def idle_person_score(self) -> float:
+        """The score from which a person who is found is among a result's instances without any interaction."""
+        return math.inf if not self.config.geometry else 0.0 if self._detect else FOUND
 
     def warm_up(self) -> None:
         """Download, compile and load now what the first photo would otherwise wait for."""

@@ -53,7 +53,7 @@ async def photo(form: Annotated[PhotoForm, File()], job: CurrentJob) -> Response
         best = best_scores(result, form.verbs, form.objects)
         result = replace(result, interactions=slider.reaching(result.interactions, slider.floor)[: form.top_k])
         picture, _ = read_reduced(form.file.file, _PHOTO_SIDE)
-        view = frame_view(result, picture, _PHOTO_SIDE, slider)
+        view = frame_view(result, picture, _PHOTO_SIDE, slider, job.detector.idle_person_score)
         return _line(frame=view, thumbnail=thumbnail(picture), best=best, floor=slider.floor, done=True)
 
     return Response(await job.run(line), media_type=_LINES)

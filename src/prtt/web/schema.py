@@ -34,7 +34,9 @@ class Form(BaseModel):
     verbs: Words = Field(
         [], description="Your own verbs or whole phrases instead, separated by commas: up to 1,000, of 80 characters."
     )
-    objects: Words = Field([], description="Your own objects, separated by commas: any nouns, which are looked for.")
+    objects: Words = Field(
+        [], description="Any nouns to look for, within the same limits, and up to 5,000 pairs of a verb and a noun."
+    )
     only_verbs: Words = Field([], description="Report only these verbs, separated by commas.")
     only_objects: Words = Field([], description="Report only these objects, separated by commas.")
     threshold: float | None = Field(None, ge=0, le=1, description="The least score to report. By default, the model's.")

@@ -45,17 +45,26 @@ class Slider:
         return [each for each in interactions if each.score >= self._by_verb.get(each.verb, self._usual)]
 
 
-def frame_view(result: Result, picture: Image.Image, side: int, slider: Slider) -> dict[str, Any]:
-    """The picture comes from the server, since browsers cannot decode every format that the detector reads."""
+def frame_view(result: Result, picture: Image.Image, side: int, slider: Slider, idle: float = 0.0) -> dict[str, Any]:
+    """The picture comes from the server, since browsers cannot decode every format that the detector reads.
+
+    A step lists the instances that its rows name, and the people whose score reaches `idle`.
+    """
     result = with_instances(result)
     instances, numbers = result.instances, person_numbers(result.instances)
     said = statements(result.interactions, instances)
     interactions = [statement.interaction for statement in said]
     places = {id(each): place for place, each in enumerate(interactions)}
+    always = {index for index in numbers if instances[index].score >= idle}
     steps = {}
     for step in slider.steps:
         kept = slider.reaching(interactions, step)
-        steps[step] = {"kept": [places[id(x)] for x in kept], "shown": [places[id(x)] for x in folded(kept)]}
+        named = {index for each in kept for index in (each.person_index, each.object_index) if index is not None}
+        steps[step] = {
+            "kept": [places[id(each)] for each in kept],
+            "shown": [places[id(each)] for each in folded(kept)],
+            "instances": sorted(always | named),
+        }
     maps = {_pair(each): each.attention for each in interactions}
     return {
         "result": replace(result, interactions=interactions).to_dict(),

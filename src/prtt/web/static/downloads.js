@@ -25,11 +25,10 @@ export function saveClipCsv(kind, view) {
 
 export const stoppedEarly = ({ summary }) => `the analysis was stopped at ${summary.duration.toFixed(1)} s`;
 
-/** The frame's result without what is below the threshold, nor the objects that only those rows name. */
-function resultAt({ result, instances, steps }, step) {
+/** The frame's result without what is below the threshold, nor the instances that only those rows name. */
+function resultAt({ result, steps }, step) {
   const rows = steps[step].kept.map((index) => result.interactions[index]);
-  const named = new Set(rows.map((row) => row.object_index));
-  const kept = [...instances.keys()].filter((index) => instances[index].number !== null || named.has(index));
+  const kept = steps[step].instances;
   const moved = (index) => (index === null ? null : kept.indexOf(index));
   return {
     ...result,

@@ -61,7 +61,8 @@ export function derive() {
   const frame = frames[position];
   const step = stepOf(answer);
   const rows = frame?.steps[step].shown.map((index) => frame.rows[index]) ?? [];
-  const people = (frame?.instances ?? [])
+  const people = (frame?.steps[step].instances ?? [])
+    .map((index) => frame.instances[index])
     .filter((instance) => instance.number !== null)
     .map((person) => ({ ...person, rows: rows.filter((row) => row.person === person.number) }))
     .sort((a, b) => a.number - b.number);
