@@ -35,7 +35,9 @@ class SceneDetector:
     fingerprint = "scenes"
 
     def __init__(self):
-        self.config = SimpleNamespace(scoring=SimpleNamespace(threshold=self.threshold, verb_thresholds={}))
+        self.config = SimpleNamespace(
+            geometry=True, scoring=SimpleNamespace(threshold=self.threshold, verb_thresholds={})
+        )
         self.seen = []
         self.fail_after = None
 

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -91,7 +92,7 @@ def test_boxes_follow_people_between_key_frames():
 def test_only_the_person_who_changes_is_looked_at_again():
     detector, boxes = StageDetector(), ([(100, 60, 140, 160), (300, 60, 340, 160)], ["person"] * 2, None, [4, 9])
     play([stage((130, 70 + 6 * n), red=100, green=300) for n in range(9)], detector, boxes=[boxes] * 9)
-    assert [given.boxes[:, 0].tolist() for given in detector.calls] == [[100, 300], [100], [100]]
+    assert [given.boxes[:, 0].tolist() for given in detector.calls] == [[100, 300], *[[100]] * 4]
 
 
 def test_someone_who_walks_in_is_found_at_once():
@@ -118,6 +119,34 @@ def test_an_id_outlasts_a_short_absence_and_goes_to_no_one_else(seconds, clothes
 def test_a_bouncing_ball_keeps_its_id():
     tracker, _, _ = play([stage((145, y), red=100) for y in [160, 90, 40, 90] * 6])
     assert [(event.object_id, event.start, event.end) for event in tracker.events] == [(2, 0, 4.8)]
+
+
+def test_one_thing_under_several_names_is_one_object_unless_the_names_were_typed():
+    detector = StageDetector()
+    detect = detector.detect
+
+    def wavering(image, noun):
+        person, ball = detect(image, noun)
+        names = ["ball", "football"] if len(detector.calls) % 3 else ["frisbee", "ball"]
+        return [person, replace(ball, name=names[0]), replace(ball, name=names[1], score=0.3)]
+
+    def relate(image, found, verb):
+        for row, each in enumerate(found[1:], 1):
+            yield Interaction(found[0].box, each.box, each.name, verb, 1 - row / 5, person_index=0, object_index=row)
+
+    detector.detect, detector.relate = wavering, relate
+    tracker, _, _ = play(holding("H" * 9), detector, every_frame=True)
+    assert [(event.object, event.start, event.end) for event in tracker.events] == [("ball", 0, 1.8)]
+    assert len(play(holding("H"), detector, objects=["ball", "football"])[0].events) == 2
+
+
+def test_a_model_that_takes_no_boxes_gets_key_frames_only():
+    images, given = [stage((110, 70 + 6 * n), red=100) for n in range(12)], []
+    for geometry in (True, False):
+        (detector := StageDetector()).config.geometry = geometry
+        play(images, detector)
+        given.append(any(call is not None for call in detector.calls))
+    assert given == [True, False]
 
 
 def test_a_change_of_light_is_no_cut():

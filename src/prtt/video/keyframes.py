@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from prtt.core.boxes import Box, intersection
+from prtt.core.boxes import Box, intersection, iou_matrix
 from prtt.core.detections import Detections
-from prtt.core.errors import PrttError
 from prtt.core.instances import with_instances
 from prtt.core.interactions import Instance, Interaction
 from prtt.result import Result
@@ -27,12 +26,14 @@ from prtt.video.tracking import Track, Tracker, kept_inside
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
 
-# Seconds since the last key frame or look: before which there is no other, after which any change brings a key
-# frame, and after which even a still scene gets one.
-_SOONEST, _USUAL, _LATEST = 0.49, 1.19, 1.99
+# Seconds since the last key frame before there is another: for a lost track, for a change away from the tracks, for
+# any change, and in a still scene. A look costs less than a third as much, so it may come sooner.
+_IF_LOST, _IF_NEWCOMER, _IF_CHANGED, _LATEST = 0.49, 0.79, 1.19, 1.99
+_SOONEST_LOOK = 0.39
 _HINDSIGHT = 0.75  # seconds back in which a key frame corrects carried boxes
 _CHANGED_SHARE = 0.012  # of a person's surroundings
 _NEWCOMER_CELLS = 3  # of the frame's 2,304
+_SAME_THING_IOU = 0.4
 _MARGIN = 0.35  # of a person's size: their surroundings, with what they hold
 
 Key = tuple[Track, str, Track | None]
@@ -89,11 +90,9 @@ class Observer:
             people = self._look(image, frame, time, self._due(frame, time), {})
         elif self._needs_key_frame(frame, time):
             people = self._key(image, frame, time)
-        else:
-            try:
-                people = self._look(image, frame, time, self._due(frame, time), {})
-            except (PrttError, TypeError):  # a model with learned queries takes no boxes
-                people = self._key(image, frame, time)
+        else:  # a model with learned queries takes no boxes, and a lost track has none worth a look
+            can_look = self._detector.config.geometry and not self._lost
+            people = self._look(image, frame, time, self._due(frame, time) if can_look else [], {})
         instances = {track: track.instance for track in self._tracker.visible}
         before = self._surroundings
         self._surroundings = {track: _surroundings(frame, track) for track in instances if track.is_person}
@@ -106,16 +105,20 @@ class Observer:
             self._carried.append((observation, frame))
         return observation
 
+    @property
+    def _lost(self) -> bool:
+        """Whether a person, or an object that has been reported, could not be followed into this frame."""
+        return any(each.lost and (each.is_person or each.id is not None) for each in self._tracker.visible)
+
     def _needs_key_frame(self, frame: Thumbnail, time: float) -> bool:
         age, tracks = time - self._key_time, self._tracker.visible
         if self._every_frame or self._key_frame is None or age > _LATEST:
             return True
-        if age < _SOONEST:
+        if self._lost:
+            return age > _IF_LOST
+        if age < _IF_NEWCOMER:
             return False
-        if any(track.lost for track in tracks):
-            return True
-        # A change where nothing is tracked may be someone or something new.
-        known = [] if age > _USUAL else [box for each in tracks for box in (each.box, np.array(each.detection.box))]
+        known = [] if age > _IF_CHANGED else [box for x in tracks for box in (x.box, np.array(x.detection.box))]
         return frame.changed_cells(self._key_frame, known) >= _NEWCOMER_CELLS
 
     def _due(self, frame: Thumbnail, time: float) -> list[Track]:
@@ -124,7 +127,7 @@ class Observer:
         def due(person: Track) -> bool:
             if self._every_frame or (look := self._looks.get(person)) is None or time - look.time > _LATEST:
                 return True
-            return time - look.time > _SOONEST and (
+            return time - look.time > _SOONEST_LOOK and (
                 self._neighbours(person) - self._located != look.neighbours - self._located
                 or changed(_surroundings(frame, person), look.surroundings).mean() > _CHANGED_SHARE
             )
@@ -152,7 +155,7 @@ class Observer:
     def _key(self, image: Image.Image, frame: Thumbnail, time: float) -> list[Track]:
         result = with_instances(self._detector.predict(image, **self._options))
         before = {track: replace(track) for track in self._tracker.visible}
-        tracks = self._tracker.match(frame, result.instances, among=self._tracker.tracks)
+        tracks = self._match(frame, result.instances, self._tracker.tracks)
         for observation, earlier in self._carried:
             for track in before.keys() & tracks & observation.instances.keys():
                 box = _in_hindsight(before[track], track, earlier, observation.time)
@@ -178,9 +181,31 @@ class Observer:
         )
         result = self._detector.predict(image, detections=detections, **self._options)
         theirs = [each for each in self._tracker.tracks if each in self._located and each.holder in people]
-        located = self._tracker.match(frame, result.instances[len(tracks) :], among=theirs)
-        self._located = self._located.intersection(self._tracker.tracks).union(located)
+        located = self._match(frame, result.instances[len(tracks) :], theirs, beside=tracks)
+        self._located = self._located.intersection(self._tracker.tracks).union(located).difference(tracks)
         return self._remember(result, [*tracks, *located], frame, time)
+
+    def _match(
+        self, frame: Thumbnail, found: Sequence[Instance], among: Sequence[Track], beside: Sequence[Track] = ()
+    ) -> list[Track]:
+        """A track for each of `found`. The model may offer one ball under three names, and those share a track.
+
+        They may also be one of `beside`, whose boxes it was given. Objects that the caller typed are kept apart.
+        """
+        everything = [*(track.instance for track in beside), *found]
+        same = list(range(len(everything)))
+        if not self._options.get("objects"):
+            things = [row for row, each in enumerate(everything) if not each.is_person]
+            things.sort(key=lambda row: (row >= len(beside), -everything[row].score))
+            overlaps = iou_matrix(*[[everything[row].box for row in things]] * 2)
+            for place, row in enumerate(things):
+                rivals = (things[n] for n in np.flatnonzero(overlaps[place, :place] >= _SAME_THING_IOU))
+                renamed = (n for n in rivals if same[n] == n and everything[n].name != everything[row].name)
+                same[row] = next(renamed, row) if row >= len(beside) else row
+        rows = [row for row in range(len(beside), len(everything)) if same[row] == row]
+        matched = self._tracker.match(frame, [everything[row] for row in rows], among=among)
+        tracks = dict(enumerate(beside)) | dict(zip(rows, matched, strict=True))
+        return [tracks[row] for row in same[len(beside) :]]
 
     def _remember(self, result: Result, tracks: Sequence[Track], frame: Thumbnail, time: float) -> list[Track]:
         """Keep what `result`, whose instances are `tracks`, says of each of its people. Returns those."""

@@ -2,7 +2,8 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from itertools import takewhile
+from dataclasses import replace
+from itertools import accumulate, takewhile
 
 from prtt.core.interactions import Interaction
 from prtt.video.keyframes import Key, Observation
@@ -11,6 +12,7 @@ from prtt.video.tracking import Track
 Smoothed = dict[Key, tuple[float, Interaction]]
 """Each interaction's smoothed score, and the look that shows it."""
 
+_NEGLIGIBLE = 0.15  # of the motion: so a sudden change in a still scene keeps its true time
 _STILL = 1e-4  # the motion of a frame in which nothing moves
 
 
@@ -57,12 +59,18 @@ class Smoother:
         return {key: (scores[key], before[key]) for key in keys}
 
     def _backdate(self, person: Track, look: Observation) -> None:
-        """Of the frames since the person's last look, give this one to those that come after most of the motion."""
+        """Blend this look into the frames since the person's last, each by how much of the motion it had seen."""
         carried = list(takewhile(lambda x: person in x.motion and person not in x.looked_at, reversed(self._window)))
         motions = [each.motion[person] + _STILL for each in (look, *carried)]
-        since = 0.0
-        for observation, motion in zip(carried, motions, strict=False):
-            since += motion
-            if since >= sum(motions) / 2:
-                break
-            observation.interactions[person] = look.interactions[person]
+        for observation, later in zip(carried, accumulate(motions), strict=False):
+            if (share := 1 - later / sum(motions)) > _NEGLIGIBLE:
+                old, new = observation.interactions.get(person, {}), look.interactions[person]
+                observation.interactions[person] = new if share > 1 - _NEGLIGIBLE else _blended(old, new, share)
+
+
+def _blended(old: dict[Key, Interaction], new: dict[Key, Interaction], share: float) -> dict[Key, Interaction]:
+    scores: dict[Key, float] = defaultdict(float)
+    for found, weight in ((old, 1 - share), (new, share)):
+        for key, each in found.items():
+            scores[key] += weight * each.score
+    return {key: replace(each, score=scores[key]) for key, each in (new | old if share < 0.5 else old | new).items()}

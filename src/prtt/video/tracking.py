@@ -130,13 +130,14 @@ class Tracker:
         growth = abs(math.log(extent(box) / extent(track.box))) / math.log(3)
         # A detector wavers between names, so another may be the same thing: in the same box, or of the same looks.
         renamed = track.detection.name != detection.name and not track.is_person
-        if renamed and iou(box, track.box) < 0.5 and (looks > 0.4 or growth > 0.3):
+        if renamed and iou(box, track.box) < 0.3 and (looks > 0.4 or growth > 0.3):
             return math.inf
         size = max(extent(box), extent(track.box), 0.7 * extent((track.holder or track).box))
         plausible = size * (0.6 + 1.5 * min(self._time - track.detected, 2))
         distance = float(np.linalg.norm(_centre(box) - _centre(track.box))) / plausible
         # When both fit, what was there a moment ago is likelier than what has been gone, as is a surer detection.
-        doubt = 0.15 * (not track.visible) + 0.2 * (1 - detection.score) + 0.5 * renamed
+        doubt = 0.15 * (not track.visible) + 0.2 * (1 - detection.score) + 0.4 * renamed
+        doubt += 0.5 * (track.id is None and not track.is_person)  # a faint track must not oust a reported one
         return distance + looks**2 / 2 + growth / 2 + doubt
 
 
