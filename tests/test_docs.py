@@ -16,7 +16,7 @@ from tests.training.portraits import write_portraits
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # In this order, since later pages use what earlier ones wrote. `test_export` runs the deployment page's script.
-RUN = ("own-data", "prediction", "detectors", "video", "formats", "evaluation", "serving")
+RUN = ("own-data", "prediction", "detectors", "video", "formats", "evaluation", "serving", "notebooks")
 NEEDS_MORE = ("serve", "hico_20160224_det")
 
 
