@@ -51,6 +51,9 @@ def test_the_examples_run(portrait, tmp_path, monkeypatch):
     labels = write_portraits(tmp_path / "source", portrait, 6, ("wear", "adjust"))
     shutil.copytree(labels.parent / "images", "my-data/images")
     prtt("data", "convert", labels, "my-data/labels.csv")
+    for number, photo in enumerate(sorted(Path("my-data/images").iterdir())):
+        (folder := Path("my-photos", ("weld", "grind")[number % 2])).mkdir(parents=True, exist_ok=True)
+        shutil.copy(photo, folder)
     Path("photos").mkdir()
     portrait.save("photo.jpg")
     portrait.save("photos/a.jpg")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from prtt.core.classes import HICO_CLASSES, HICO_VERBS, NO_INTERACTION, OBJECTS, PERSON, VCOCO_CLASSES, VCOCO_VERBS
@@ -77,6 +77,14 @@ class Vocabulary:
     """Whether the user chose the entries. None of them may then change another's score."""
     shown: Mapping[str, str] = field(default_factory=dict)
     """The user's spelling of an object."""
+    taught: Mapping[Key, Entry] = field(default_factory=dict)
+    """More entries, which the layers that fine-tuning added score."""
+    labelled_as: Mapping[str, str] = field(default_factory=dict)
+    """How the labels spelled a taught object."""
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        return {**self.labelled_as, **self.shown}
 
     def in_background(self, verb: str, name: str | None) -> bool:
         """Whether the statement is true of nearly anyone, and was not asked for: standing about, or wearing clothes."""
@@ -85,7 +93,7 @@ class Vocabulary:
 
     @property
     def verbs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(verb for verb, _ in self.entries))
+        return tuple(dict.fromkeys(verb for verb, _ in (*self.entries, *self.taught)))
 
 
 def _vcoco_keys() -> Iterator[Key]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from prtt.core.annotations import Dataset
 from prtt.core.classes import HICO_VERBS, VCOCO_VERBS
 from prtt.core.errors import PrttError
+from prtt.core.taught import OWN
 from prtt.formats.fields import spelling_key
 from prtt.result import Result
 
@@ -26,12 +27,12 @@ def predictions_of(
 ) -> Iterator[Result]:
     """The `top_k` best interactions of each photo, whatever their score, under the photo's name in the labels.
 
-    The vocabulary defaults to the model's one that has all the dataset's verbs; the names of action folders are
-    typed. A photo that cannot be read raises, or goes to `on_error` and is skipped.
+    The vocabulary defaults to the model's own, or else its one that has all the dataset's verbs; the names of action
+    folders are typed. A photo that cannot be read raises, or goes to `on_error` and is skipped.
     """
     require_photos(dataset)
     typed: dict[str, Any] = {"verbs": dataset.verbs} if vocabulary is None and dataset.photo_level else {}
-    if vocabulary is None and not typed:
+    if vocabulary is None and not typed and OWN not in detector.vocabularies:
         labelled = set(map(spelling_key, dataset.verbs))
         fitting = (name for name, verbs in _BENCHMARK_VERBS.items() if labelled <= set(map(spelling_key, verbs)))
         vocabulary = next((name for name in fitting if name in detector.vocabularies), None)

@@ -44,7 +44,7 @@ class _OnePhoto(nn.Module):
         super().__init__()
         asked = request.pipeline
         self.request = request
-        self.pipeline = Pipeline(asked.network, _Backbones(asked.network), asked.table, asked.calibrator, trim=False)
+        self.pipeline = type(asked)(asked.network, _Backbones(asked.network), asked.table, asked.calibrator, trim=False)
 
     def forward(self, image: Tensor, size: Tensor) -> tuple[Tensor, ...]:
         pipeline = self.pipeline
@@ -113,7 +113,7 @@ def _description(pipeline: Pipeline) -> dict[str, Any]:
     return resizing | {
         "vocabulary": table.vocabulary.name,
         "verbs": table.verbs,
-        "objects": [*(table.vocabulary.shown.get(name, name) for name in table.objects if name), None],
+        "objects": [*(table.vocabulary.spellings.get(name, name) for name in table.objects if name), None],
         "parts": [part.name for part in PARTS],
         "part_states": PART_STATES,
     }

@@ -12,11 +12,13 @@ from torch import Tensor
 from prtt.core import vocabulary as vocabularies
 from prtt.core.errors import PrttError
 from prtt.core.phrases import articles, noun, plain
+from prtt.core.taught import OWN, WITH_EVERYDAY, with_taught
 from prtt.core.text import comma_separated
 from prtt.core.vocabulary import Vocabulary
 from prtt.core.wording import words
 from prtt.inference.outputs import PairOutputs
 from prtt.inference.pipeline import Pipeline
+from prtt.inference.taught import TaughtPipeline
 from prtt.model.config import ModelConfig, OwnVocabulary
 from prtt.model.folder import Model
 from prtt.runtime.backbones import Backbones
@@ -50,7 +52,9 @@ class Request:
 
 
 def vocabulary_names(config: ModelConfig) -> tuple[str, ...]:
-    return ("own",) if isinstance(config.vocabularies, OwnVocabulary) else config.vocabularies
+    if isinstance(config.vocabularies, OwnVocabulary):
+        return (OWN,)
+    return config.vocabularies if config.taught is None else (OWN, WITH_EVERYDAY, *config.vocabularies)
 
 
 def vocabulary_of(config: ModelConfig, name: str | None = None) -> Vocabulary:
@@ -59,7 +63,8 @@ def vocabulary_of(config: ModelConfig, name: str | None = None) -> Vocabulary:
         raise PrttError(f"this model has no vocabulary {name!r}: choose from {', '.join(names)}")
     if isinstance(config.vocabularies, OwnVocabulary):
         return vocabularies.own(**dict(config.vocabularies))
-    return vocabularies.BUILT_IN[name or names[0]]()
+    # `Requests` adds to `everyday` what fine-tuning taught.
+    return vocabularies.BUILT_IN.get(name or names[0], vocabularies.everyday)()
 
 
 class Requests:
@@ -96,6 +101,9 @@ class Requests:
         pipeline = self.pipeline(vocabulary, *(x if x is None else _listed(x) for x in (verbs, objects)), others)
         table, scoring, device = pipeline.table, self._config.scoring, self._backbones.device
         own = scoring.verb_thresholds if threshold is None and verbs is None else {}
+        if self._config.taught is not None and threshold is None:  # they were chosen for the taught verbs alone
+            taught = table.vocabulary.taught
+            own = {key[0]: scoring.verb_thresholds.get(x.sources[0], scoring.threshold) for key, x in taught.items()}
         thresholds = [own.get(verb, scoring.threshold if threshold is None else threshold) for verb in table.verbs]
         columns = _chosen("verb", only_verbs, table.verbs, lambda verb: (words(verb, "it"), words(verb, None)))
         rows = _chosen("object", only_objects, table.reportable, lambda name: (), noun, lenient=bool(names))
@@ -119,12 +127,22 @@ class Requests:
         else:
             vocabulary = vocabulary_of(self._config, name)
             vocabulary = vocabularies.with_nouns(vocabulary, others) if vocabulary.name == "everyday" else vocabulary
-        calibrated = bool(model.calibrator) and vocabulary.name != "own"
+        calibrated, taught = bool(model.calibrator) and vocabulary.name != OWN, self._config.taught
+        if taught is not None and name in (None, OWN, WITH_EVERYDAY):
+            alone, detected = verbs is None and name != WITH_EVERYDAY, self._config.objects
+            vocabulary = with_taught(
+                vocabulary, taught.labelled, taught.trained, detected, alone=alone, verbs=verbs, objects=objects
+            )
         # Every noun of the phrases has a number, so that a detector's usual classes need no table of their own.
-        nouns = [*(each for each in articles() if each not in self._known), *others]
+        nouns = [
+            *(each for each in articles() if each not in self._known),
+            *map(noun, self._config.new_objects),
+            *others,
+        ]
         table = PhraseTable(model.network, vocabulary, nouns, self._bank if calibrated else None, self._captions)
         calibrator = Calibrator(model.calibrator) if calibrated else None
-        return Pipeline(model.network, self._backbones, table, calibrator).to(self._backbones.device).eval()
+        kind = TaughtPipeline if vocabulary.taught else Pipeline
+        return kind(model.network, self._backbones, table, calibrator).to(self._backbones.device).eval()
 
 
 def _listed(names: Sequence[str]) -> tuple[str, ...]:

@@ -71,14 +71,13 @@ def describe(
     rows, interactions = rows[order].tolist(), []
     for row, column in zip(rows, columns[order].tolist(), strict=True):
         name, verb, person, thing = table.objects[classes[row]], table.verbs[column], people[row], things[row]
-        parts = reported_parts(
-            verb, name, points[row], weights[row], states[row], person, thing, table.vocabulary.name == "own"
-        )
+        taught = table.vocabulary.name == "own" or (verb, name) in table.vocabulary.taught
+        parts = reported_parts(verb, name, points[row], weights[row], states[row], person, thing, taught)
         interactions.append(
             Interaction(
                 person_box=tuple(person.tolist()),
                 object_box=None if name is None else tuple(thing.tolist()),
-                object=name and table.vocabulary.shown.get(name, name),
+                object=name and table.vocabulary.spellings.get(name, name),
                 verb=verb,
                 score=float(scores[row, column]),
                 parts=parts,
@@ -113,7 +112,7 @@ def _detr_instances(features: Features, table: PhraseTable) -> dict[int, Instanc
     boxes, classes, scores, rows = (x[0].tolist() for x in (*features.things[:3], features.things.rows))
     names = (table.objects[kind] or PERSON for kind in classes)
     return {
-        row: Instance(name, tuple(box), score)
+        row: Instance(table.vocabulary.labelled_as.get(name, name), tuple(box), score)
         for row, name, box, score in zip(rows, names, boxes, scores, strict=True)
         if score
     }

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from prtt.inference.features import Runners
 from prtt.inference.outputs import PairOutputs, pair_outputs
-from prtt.model.crops import Crops, in_window, on_photo
+from prtt.model.crops import Crops, in_window, on_photo, on_window
 from prtt.model.detections import Detections
 from prtt.model.network import Features, Outputs, Pose, Prtt
 from prtt.model.pairs import Pairs, Scene
-from prtt.nn.boxes import areas, shared_area, sides, take
+from prtt.nn.boxes import areas, shared_area, take
 from prtt.runtime.devices import map_tensors
 from prtt.scoring.calibrator import Calibrator
 from prtt.scoring.evidence import Cells, Fits, Looks, gather_evidence, name_shares
@@ -185,16 +185,28 @@ class Pipeline(nn.Module):
         boxes, agreement = located.best(
             None if features.proposals is None else in_window(features.proposals, windows[:, None])
         )
-        boxes = boxes * sides(windows).repeat(1, 2) + windows[:, :2].repeat(1, 2)
+        boxes = on_window(boxes, windows)
         placed = torch.stack([(shares + around[person].log()).amax(1), agreement], 1)
+        outputs = self.with_pairs(features, outputs, person, kind, boxes, need[chosen] > 0, located.logits)
+        return outputs, torch.cat([placements, placed])
+
+    def with_pairs(
+        self,
+        features: Features,
+        outputs: Outputs,
+        person: Tensor,
+        kind: Tensor,
+        boxes: Tensor,
+        valid: Tensor,
+        logits: Tensor | None = None,
+    ) -> Outputs:
+        """`outputs` with N more pairs, whose objects no detector boxed. `logits` [N, 196] stand in for attention."""
         found = self._score_alone(features, outputs.keypoints, person, kind, boxes)
-        found = found._replace(pairs=found.pairs._replace(valid=need[None, chosen] > 0))
-        if outputs.attention is not None:
-            attention = on_photo(
-                located.logits.softmax(1)[None], windows[None], features.scene.extent, outputs.attention.shape[-2:]
-            )
-            found = found._replace(attention=attention)
-        return _joined(outputs, found._replace(keypoints=outputs.keypoints[:, :0])), torch.cat([placements, placed])
+        found = found._replace(pairs=found.pairs._replace(valid=valid[None]), keypoints=outputs.keypoints[:, :0])
+        if outputs.attention is not None and logits is not None and features.scene.crops is not None:
+            windows, cells = features.scene.crops.windows_of(person[None]), outputs.attention.shape[-2:]
+            found = found._replace(attention=on_photo(logits.softmax(1)[None], windows, features.scene.extent, cells))
+        return _joined(outputs, found)
 
     def _score_alone(
         self, features: Features, keypoints: Tensor, person: Tensor, kind: Tensor, boxes: Tensor

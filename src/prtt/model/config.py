@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from prtt.core.phrases import noun
 from prtt.model.encoder import LAYERS, QUERIES, WIDTH, Backbone
 from prtt.model.scoring import AppearanceConfig, ScoringConfig
 from prtt.model.settings import Count, Settings, Width
@@ -73,6 +74,31 @@ class OwnVocabulary(Settings):
     transitive: tuple[str, ...]
 
 
+class TaughtConfig(Settings):
+    """What fine-tuning added to a model, which keeps its other vocabularies."""
+
+    labelled: tuple[tuple[str, str | None], ...] = Field(min_length=1)
+    """Each verb with each object that the labels gave it, or with none."""
+    trained: bool = True
+    """False if the names alone scored better: the model then reports them as if they were typed."""
+
+    @property
+    def verbs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(verb for verb, _ in self.labelled))
+
+    @property
+    def bare(self) -> tuple[str, ...]:
+        return tuple(verb for verb, name in self.labelled if name is None)
+
+    @property
+    def transitive(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(verb for verb, name in self.labelled if name is not None))
+
+    @property
+    def objects(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for _, name in self.labelled if name is not None))
+
+
 class ModelConfig(Settings):
     format_version: Literal[2] = 2
     objects: tuple[str, ...]
@@ -80,6 +106,7 @@ class ModelConfig(Settings):
     verbs: tuple[str, ...]
     vocabularies: tuple[Literal["everyday", "vcoco", "hico"], ...] | OwnVocabulary = ("everyday", "vcoco", "hico")
     """Built-in vocabularies, the default first, or the model's own."""
+    taught: TaughtConfig | None = None
     frozen: FrozenConfig = FrozenConfig()
     pair_stage: PairedDetectionsConfig | LearnedQueriesConfig = Field(PairedDetectionsConfig(), discriminator="kind")
     features: Literal["detr", "crops"] = "detr"
@@ -107,6 +134,12 @@ class ModelConfig(Settings):
     def on_crops(self) -> bool:
         """Whether the network needs nothing of DETR but boxes. Such a network also takes classes by name."""
         return self.features == "crops"
+
+    @property
+    def new_objects(self) -> tuple[str, ...]:
+        """The taught objects that the detector has no class for."""
+        known = set(map(noun, self.objects))
+        return tuple(name for name in self.taught.objects if noun(name) not in known) if self.taught else ()
 
     @property
     def map_width(self) -> int:

@@ -57,6 +57,11 @@ def in_window(boxes: Tensor, windows: Tensor) -> Tensor:
     return (boxes - torch.cat([windows[..., :2]] * 2, -1)) / torch.cat([sides(windows)] * 2, -1)
 
 
+def on_window(shares: Tensor, windows: Tensor) -> Tensor:
+    """The inverse of `in_window`, for [N, 4] of each."""
+    return shares * sides(windows).repeat(1, 2) + windows[:, :2].repeat(1, 2)
+
+
 def on_photo(weights: Tensor, windows: Tensor, sizes: Tensor, cells: Sequence[int] = (40, 40)) -> Tensor:
     """Weights [B, N, 196] on the patches of `windows` [B, N, 4], as a grid over the photo that sums to 1."""
     photo = in_window(F.pad(sizes, (2, 0))[:, None], windows).flatten(0, 1)

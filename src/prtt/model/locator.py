@@ -74,7 +74,7 @@ class Located(NamedTuple):
     logits: Tensor  # [N, 196]: which patch knows the object best
     boxes: Tensor  # [N, 196, 4]: each patch's box for it, as shares of the crop
 
-    def best(self, proposals: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def best(self, proposals: Tensor | None = None, gain: float = _PROPOSAL_GAIN) -> tuple[Tensor, Tensor]:
         """The box [N, 4] that the patches agree on most, and that agreement [N] as an IoU.
 
         A detector often has the right box under a wrong name, so its `proposals` [N, K, 4] stand too.
@@ -85,30 +85,28 @@ class Located(NamedTuple):
         boxes = near @ votes / near.sum(2, keepdim=True).clamp_min(1e-12)
         boxes = boxes if proposals is None else torch.cat([boxes, proposals], 1)
         agreement = (iou(boxes[:, :, None], votes[:, None]) * weights[:, None]).sum(2)
-        favoured = agreement * torch.where(
-            torch.arange(boxes.shape[1], device=boxes.device) < _VOTERS, 1.0, _PROPOSAL_GAIN
-        )
+        favoured = agreement * torch.where(torch.arange(boxes.shape[1], device=boxes.device) < _VOTERS, 1.0, gain)
         row = favoured.argmax(1, keepdim=True)
         return boxes.gather(1, row[..., None].expand(-1, -1, 4))[:, 0], agreement.gather(1, row)[:, 0]
 
 
 class Locator(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, inputs: int = CUES, width: int = _WIDTH, classes: int = 1) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(CUES, _WIDTH, 3, padding=1)
+        self.stem = nn.Conv2d(inputs, width, 3, padding=1)
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                nn.GroupNorm(4, _WIDTH), nn.GELU(), nn.Conv2d(_WIDTH, _WIDTH, 3, padding=dilation, dilation=dilation)
+                nn.GroupNorm(4, width), nn.GELU(), nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
             )
             for dilation in (1, 2, 4, 1)
         )
-        self.head = nn.Sequential(nn.GELU(), nn.Conv2d(_WIDTH, 5, 1))
+        self.head = nn.Sequential(nn.GELU(), nn.Conv2d(width, 5 * classes, 1))
 
     def forward(self, maps: Tensor) -> Located:
         x = self.stem(maps)
         for block in self.blocks:
             x = x + block(x)
-        logits, reach = self.head(x).flatten(2).transpose(1, 2).split([1, 4], -1)
+        logits, reach = self.head(x).reshape(-1, 5, GRID**2).transpose(1, 2).split([1, 4], -1)
         along = steps(GRID, maps)
         centres = torch.stack([along.repeat(GRID), along.repeat_interleave(GRID)], 1)
         reach = 1.5 / GRID * reach.clamp_max(3).exp()

@@ -21,6 +21,7 @@ from prtt.model.paired_detections import PairedDetections
 from prtt.model.pairs import Pairs, Scene, VisualFeatures
 from prtt.model.part_states import PartStateExtractor, PartStates
 from prtt.model.pose import CropPoseEstimator, PoseEstimator
+from prtt.model.taught import Taught
 from prtt.nn.boxes import centres, take
 from prtt.nn.layers import Mlp
 from prtt.pretrained.siglip import EMBEDDING
@@ -84,6 +85,7 @@ class Prtt(nn.Module):
         # How usual each verb is for each object: what a rare class has too few samples to teach the layers.
         self.verb_prior = ClassEmbedding(len(config.objects), len(config.verbs), config.on_crops)
         self.probe = nn.Linear(EMBEDDING, len(config.verbs)) if config.appearance and config.appearance.probe else None
+        self.taught = Taught(config) if config.taught and config.taught.trained else None
 
     def forward(
         self, features: Features, pose: Pose | None = None, trim: bool = True, attention: bool = False

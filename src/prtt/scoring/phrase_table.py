@@ -92,8 +92,8 @@ class PhraseTable(nn.Module):
         }
         self.vocabulary, self.bank = replace(vocabulary, entries=entries), bank
         self.verbs, self.no_object = self.vocabulary.verbs, len(config.objects)
-        self.objects = tuple(dict.fromkeys([*config.objects, None, *(name for _, name in entries), *others]))
-        used = {*config.objects, *(name for _, name in entries)}
+        used = dict.fromkeys([*config.objects, None, *(name for _, name in (*entries, *vocabulary.taught))])
+        self.objects = tuple(dict.fromkeys([*used, *others]))
         self.reportable = [name if name in used else None for name in self.objects]
         self._numbers = {noun(name): number for number, name in enumerate(self.objects) if name is not None}
 
@@ -135,7 +135,7 @@ class PhraseTable(nn.Module):
         floors = [NEVER if name in (None, PERSON) else entry.locate_from for (_, name), entry in entries.items()]
         past = len(bank.nouns) + 1
         self.register_buffer("extra_texts", captions.embed(extra))
-        self.register_buffer("text_rows", torch.tensor([rows[text] for text in said]))
+        self.register_buffer("text_rows", torch.tensor([rows[text] for text in said], dtype=torch.long))
         norms = [(texts.cpu() - bank.mean.cpu()).norm(dim=1) for texts in (bank.texts, self.extra_texts)]
         self.register_buffer("text_norms", torch.cat(norms)[self.text_rows])
         self.register_buffer("priors", -torch.tensor([float(entry.rarity) for entry in entries.values()]))
@@ -158,5 +158,5 @@ class PhraseTable(nn.Module):
 
 
 def _padded(rows: Sequence[Sequence[int]]) -> Tensor:
-    width = max(1, *map(len, rows))
-    return torch.tensor([[*row, *[-1] * (width - len(row))] for row in rows])
+    width = max([1, *map(len, rows)])
+    return torch.tensor([[*row, *[-1] * (width - len(row))] for row in rows]).reshape(-1, width)

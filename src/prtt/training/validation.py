@@ -1,11 +1,10 @@
-"""Predictions from stored features, by the pipeline that users run, for choosing an epoch and thresholds."""
+"""Predictions from stored features, by the pipeline that users run, for scoring a model and choosing thresholds."""
 
 from collections.abc import Iterable
 
 import numpy as np
 import torch
 
-from prtt.evaluation import Outcomes
 from prtt.inference.outputs import describe
 from prtt.inference.pipeline import Pipeline
 from prtt.model.network import Features
@@ -32,10 +31,3 @@ def best_threshold(scores: np.ndarray, hits: np.ndarray, positives: int) -> floa
     kept = scores >= candidates[:, None]
     f1 = 2 * (kept & hits).sum(1) / (kept.sum(1) + positives)
     return round(20 * float(np.median(candidates[f1 >= 0.98 * f1.max()]))) / 20
-
-
-def choose_thresholds(outcomes: Outcomes, min_labels: int = 20) -> tuple[float, dict[str, float]]:
-    """One threshold for all classes, and one for each class that has enough labels to choose its own."""
-    positives = outcomes.positives
-    own = {name: best_threshold(*outcomes.of(name), count) for name, count in positives.items() if count >= min_labels}
-    return best_threshold(outcomes.score, outcomes.hit, sum(positives.values())), own

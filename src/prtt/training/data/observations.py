@@ -11,7 +11,7 @@ from prtt.model.detections import PERSON_CLASS
 from prtt.model.encoder import Maps
 from prtt.model.network import Features
 from prtt.pretrained.siglip import GRID
-from prtt.training.data.examples import NO_OBJECT, Example, mirror_boxes, mirror_keypoints
+from prtt.training.data.examples import Example, mirror_boxes, mirror_keypoints
 from prtt.training.data.features import FeatureStore
 from prtt.training.engine.job import with_progress
 
@@ -72,12 +72,6 @@ Sample = tuple[Example, Observation]
 
 def observe_all(store: FeatureStore, examples: Sequence[Example]) -> list[Sample]:
     return [(x, Observation.of(store.read(x.path))) for x in with_progress(examples, "Detecting") if x.path]
-
-
-def share_found(samples: Sequence[Sample]) -> float:
-    """Of the labelled pairs, those whose person and object are both detected. No verb can be right for the others."""
-    found = [np.isin(x.pairs, [NO_OBJECT, *match(x, observation)[0]]).all(1) for x, observation in samples]
-    return float(np.concatenate(found).mean())
 
 
 def match(example: Example, observation: Observation) -> tuple[np.ndarray, np.ndarray]:

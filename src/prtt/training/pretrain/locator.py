@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prtt.model.crops import in_window
@@ -20,6 +19,7 @@ from prtt.scoring.regions import noun_cues, surroundings
 from prtt.training.data.examples import Example
 from prtt.training.engine.loop import fit
 from prtt.training.engine.schedule import Schedule
+from prtt.training.locator_loss import locator_losses
 
 _MIN_PATCHES, _MIN_INSIDE = 0.4, 0.4
 _EVIDENT = 1.2  # in the units of the first cue
@@ -71,16 +71,7 @@ class _Objective(nn.Module):
         self.locator = locator
 
     def forward(self, batch: Sought) -> dict[str, Tensor]:
-        logits, boxes = self.locator(batch.maps.float())
-        inside = cells_in(batch.boxes, GRID, GRID)
-        inside, overlap = inside / inside.sum(1, keepdim=True), iou(boxes, batch.boxes[:, None])
-        # A patch should vote as much as its box is right.
-        target = inside * (overlap.detach() + 0.05) ** 2
-        target = target / target.sum(1, keepdim=True)
-        return {
-            "patch": F.cross_entropy(logits, target),
-            "box": -2 * ((inside + target) / 2 * (overlap + 0.02).log()).sum(1).mean(),
-        }
+        return locator_losses(self.locator(batch.maps.float()), batch.boxes)
 
 
 def train_locator(locator: Locator, sought: Sought, schedule: Schedule, folder: Path) -> None:
