@@ -23,6 +23,7 @@ from prtt.scoring.regions import box_weights, embed_regions, noun_cues, surround
 _EXPORTED_LOCATED = 40
 _LOCATED_SCORE = 0.6  # the detection score that the network is told for a located box
 _SURE_PERSON, _SURE_OBJECT = 0.5, 0.3
+_ONE_WEARER = 0.5
 _NEGLIGIBLE = 1e-5
 
 
@@ -92,6 +93,8 @@ class Pipeline(nn.Module):
         cells, valid = self._cells(pairs)
         # A box that one entry asked for must not bring in another, or typed phrases would depend on each other.
         valid = valid & (~located[cells.rows] | wanted[pairs.person_index[0, cells.rows], cells.entries])
+        if not self.table.vocabulary.benchmark:  # a faint detection is seldom a person, but a ranking should have it
+            valid = valid & _sure(people)[0, pairs.person_index[0, cells.rows]]
         return Candidates(
             outputs, cells, valid, *gather_evidence(self.table, cells, outputs.scores[0], pairs, people, crops, looks)
         )
@@ -130,7 +133,8 @@ class Pipeline(nn.Module):
             _dense(pairs, cells.rows, columns, verbs, logits.sigmoid() * valid), config.nms_overlap
         )
         rivals = {name: x[cells.rows, columns] for name, x in overlaps.rivalry(scores, table.vocabulary.typed).items()}
-        kept = Candidates(candidates.outputs, cells, valid & (scores[cells.rows, columns] > 0), kinds)
+        taken = table.worn[cells.entries] & (rivals["claimed"] > _ONE_WEARER)  # two may hold a thing, but one wears it
+        kept = Candidates(candidates.outputs, cells, valid & (scores[cells.rows, columns] > 0) & ~taken, kinds)
         benchmark = torch.full_like(logits, table.vocabulary.benchmark)
         rivals |= {"own": logits, "benchmark": benchmark, "benchmark_share": benchmark * rivals["share_of_verb"]}
         return kept, rivals | {"background": table.background[cells.entries]}, overlaps
@@ -170,8 +174,7 @@ class Pipeline(nn.Module):
             .flatten()
             .scatter_add(0, (pairs.person_index * shape[1] + pairs.object_classes)[0], sure[0].float())
         )
-        looked_at = (people.scores >= people.scores.max().clamp_max(_SURE_PERSON)) & (people.scores > 0)
-        need = (asked * looked_at.T).flatten() * (boxed == 0)
+        need = (asked * _sure(people).T).flatten() * (boxed == 0)
         chosen = need.nonzero()[:, 0] if self.trim else need.topk(_EXPORTED_LOCATED).indices
         placements = around.new_zeros(pairs.valid.shape[1], 2)
         if not len(chosen) or self.network.locator is None:
@@ -229,6 +232,10 @@ class Pipeline(nn.Module):
             parts,
             None,
         )
+
+
+def _sure(people: Detections) -> Tensor:
+    return (people.scores >= people.scores.max().clamp_max(_SURE_PERSON)) & (people.scores > 0)
 
 
 def probed(scores: Tensor, embeddings: Tensor, probe: nn.Linear) -> Tensor:

@@ -131,7 +131,7 @@ def gather_evidence(
         "bank_fit": (looks.people.total[person] - _USUAL_FIT) / 2,
         "bank_fit_in_pair": (looks.pairs.total[rows] - _USUAL_FIT) / 2,
         "neighbour": _bounded(phrase - anyone),
-        "wear": table.action_rows[entries] == table.bank.action_rows["wearing"],
+        "wear": table.worn[entries],
         "hold": table.action_rows[entries] == table.bank.action_rows["holding"],
         "name": seen * _bounded(looks.names[rows]),
         "name_share": seen * looks.names[rows].clamp_max(0).exp(),
@@ -142,6 +142,7 @@ def gather_evidence(
         "benchmark": torch.full_like(trained, table.vocabulary.benchmark),
     }
     boxed = torch.where(table.of_vcoco[entries], (object_score < 1).long(), 3 - trained.long())
+    evidence["network_on_holding"] = evidence["hold"] * evidence["network"]  # which pose can tell better than a caption
     kinds = torch.where(has_object, boxed, 8 if table.vocabulary.benchmark else 7 - trained.long())
     kinds = torch.where(located, 4 + evidence["wear"].long(), kinds)
     return kinds, {name: value.float() for name, value in evidence.items()}

@@ -68,6 +68,7 @@ class PhraseTable(nn.Module):
     text_norms: Tensor  # [E]: each text's distance from the bank's mean
     priors: Tensor  # [E]
     action_rows: Tensor  # [E]
+    worn: Tensor  # [E]
     locate_from: Tensor  # [E]: log odds
     nouns: Tensor  # [classes, 768]
     noun_rows: Tensor  # [classes]
@@ -142,6 +143,7 @@ class PhraseTable(nn.Module):
         self.register_buffer(
             "action_rows", torch.tensor([bank.action_rows.get(_action(text), len(bank.action_rows)) for text in said])
         )
+        self.register_buffer("worn", self.action_rows == bank.action_rows["wearing"])
         self.register_buffer("locate_from", torch.tensor(floors).log())
         self.register_buffer("noun_rows", torch.tensor([bank.noun_rows.get(name, past) for name in self.objects]))
 

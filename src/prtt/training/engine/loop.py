@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from prtt.core.ahead import mapped_ahead
 from prtt.core.errors import PrttError
@@ -85,6 +85,15 @@ def fit(
         objective.load_state_dict(state.best)
     objective.eval()
     group.wait()
+
+
+def fit_rows(objective: nn.Module, rows: Callable[[Tensor], Any], count: int, schedule: Schedule, folder: Path) -> None:
+    """`fit` on `count` samples in memory. `rows` makes a batch of those at an index."""
+
+    def batch_at(step: int) -> Any:
+        return rows(torch.from_numpy(schedule.shuffled(count, step)))
+
+    fit(objective, batch_at, schedule.steps(schedule.batches(count)), schedule, folder)
 
 
 def _validate(objective: nn.Module, validation: Validation, state: Checkpoint) -> float:

@@ -21,7 +21,7 @@ from prtt.runtime.int8_ranges import calibrate_detr, calibration_photos
 from prtt.training.data.datasets import photo_path, read_photos
 from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.engine.job import Job, with_progress
-from prtt.training.engine.loop import fit
+from prtt.training.engine.loop import fit_rows
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
 from prtt.training.paper.pose_weights import PoseWeights
@@ -104,12 +104,7 @@ def pose_losses(
 
 
 def train_pose(estimator: PoseEstimator, people: PersonCrops, schedule: Schedule, folder: Path) -> None:
-    count = len(people.boxes)
-
-    def batch_at(step: int) -> PersonCrops:
-        return people.rows(torch.from_numpy(schedule.shuffled(count, step)))
-
-    fit(PoseObjective(estimator), batch_at, schedule.steps(schedule.batches(count)), schedule, folder)
+    fit_rows(PoseObjective(estimator), people.rows, len(people.boxes), schedule, folder)
 
 
 @torch.no_grad()

@@ -17,7 +17,7 @@ from prtt.runtime.devices import to_device
 from prtt.training.data.examples import Example
 from prtt.training.data.stored import stored_at
 from prtt.training.engine.job import with_progress
-from prtt.training.engine.loop import fit
+from prtt.training.engine.loop import fit_rows
 from prtt.training.engine.schedule import Schedule
 from prtt.training.pose_loss import heatmap_losses, in_window_shares, warped
 
@@ -94,12 +94,7 @@ class _Objective(nn.Module):
 
 
 def train_pose(estimator: CropPoseEstimator, people: PosedPeople, schedule: Schedule, folder: Path) -> None:
-    count = len(people.boxes)
-
-    def batch_at(step: int) -> PosedPeople:
-        return people.rows(torch.from_numpy(schedule.shuffled(count, step)))
-
-    fit(_Objective(estimator), batch_at, schedule.steps(schedule.batches(count)), schedule, folder)
+    fit_rows(_Objective(estimator), people.rows, len(people.boxes), schedule, folder)
 
 
 @torch.no_grad()
