@@ -187,7 +187,10 @@ class InteractionTracker:
             )
             if target is not None and each.object_box is not None and target not in seen:
                 seen[target] = replace(target.detection, box=each.object_box)
-        named = {target for _, _, target in shown}
+        named = {target: each.object for (_, _, target), each in reversed(shown.items())}
+        for track in (each for each in seen if not each.is_person and each not in observation.given):
+            track.name = named.get(track, track.name)
+            seen[track] = replace(seen[track], name=track.name or seen[track].name)
         ours = [track for track in seen if track.is_person or track.id is not None or track in named]
         rest = sorted((each for each in ours if each not in observation.given), key=lambda each: not each.is_person)
         listed = [*observation.given, *rest]

@@ -96,7 +96,7 @@ class Observer:
         instances = {track: track.instance for track in self._tracker.visible}
         before = self._surroundings
         self._surroundings = {track: _surroundings(frame, track) for track in instances if track.is_person}
-        motion = {each: changed(now, before.get(each, now)).mean() for each, now in self._surroundings.items()}
+        motion = {each: float(changed(now, before.get(each, now)).mean()) for each, now in self._surroundings.items()}
         self._looks = {track: look for track, look in self._looks.items() if track in instances}
         interactions = {person: look.interactions for person, look in self._looks.items()}
         observation = Observation(number, time, frame.size, instances, interactions, set(people), motion, order)

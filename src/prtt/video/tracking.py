@@ -28,6 +28,7 @@ class Track:
     colours: np.ndarray
     template: np.ndarray
     id: int | None = None  # the caller's; ours is given when the track is first reported, so that few are skipped
+    name: str | None = None  # under which an object was last reported, of the several that it may have
     visible: bool = True  # the detector found it when it last ran
     lost: bool = False  # it could not be followed into this frame
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a second
