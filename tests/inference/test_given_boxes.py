@@ -78,15 +78,16 @@ def test_a_class_that_coco_lacks_is_scored_by_its_name(detector, portrait):
         )
         return found.interactions[0]
 
-    assert best("peaked cap").verb == "wear" and best("peaked cap").score > 3 * best("guitar").score
+    cap, guitar = best("peaked cap"), best("guitar")
+    assert cap.verb == "wear" != guitar.verb and cap.score > 0.8 > guitar.score
 
 
 def test_given_keypoints_place_the_parts(detector, portrait):
     keypoints = np.zeros((2, 17, 3))
-    keypoints[0] = 260, 60, 1
-    given = Detections([PERSON, CAP], ["person", "hat"], keypoints=keypoints)
-    parts = [part for x in detector.predict(portrait, detections=given, threshold=0).interactions for part in x.parts]
-    assert parts and all(part.point == pytest.approx((260, 60)) for part in parts)
+    keypoints[0, 10] = 260, 480, 1  # her right wrist, which the photo does not show
+    given = Detections([PERSON, TIE], ["person", "cup"], keypoints=keypoints)
+    (held,) = detector.predict(portrait, detections=given, threshold=0, only_verbs=["hold"]).interactions
+    assert [(part.part, part.point) for part in held.parts] == [("right_hand", pytest.approx((260, 480)))]
 
 
 def test_given_boxes_are_added_to_only_for_typed_objects(detector, portrait):

@@ -2,7 +2,6 @@
 
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from prtt.model.crops import Crops, choose_windows, cut_out
@@ -12,8 +11,6 @@ from prtt.model.network import Features, Pose, Prtt
 from prtt.model.pairs import Scene
 from prtt.pretrained.pose import external_pose
 from prtt.runtime.openvino_runtime import Runner
-
-_EXPORTED_PEOPLE = 20
 
 
 class Runners(Protocol):
@@ -48,8 +45,6 @@ def extract_features(
     people, things = people_and_things(given)
     if trim:
         people, things = people.trimmed(), things.trimmed()
-    else:
-        people = people.take(torch.arange(_EXPORTED_PEOPLE, device=sizes.device)[None])
     if config.appearance is not None and (not trim or people.scores.any()):
         windows, owners = choose_windows(people.boxes, people.scores, sizes, config.appearance.crops, trim)
         seen = runners.siglip(cut_out(pixels, windows, sizes))

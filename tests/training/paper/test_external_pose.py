@@ -31,7 +31,7 @@ def test_keypoints_are_in_the_frame_of_the_boxes(vitpose):
 
 def test_a_model_trains_and_predicts_with_it(vitpose, base, vcoco, portrait, tmp_path, monkeypatch):
     calls, usual = [], ExternalPose.__call__
-    monkeypatch.setattr(ExternalPose, "__call__", lambda *given: calls.append(given) or usual(*given))
+    monkeypatch.setattr(ExternalPose, "__call__", lambda *given, **named: calls.append(given) or usual(*given, **named))
     overrides = f"model.pose_model={vitpose}", "val_share=0", "schedule.precision=bf16"
     model = run("paper-vcoco-r50", vcoco, tmp_path, base, *overrides)
     assert len(calls) == 4  # two steps of two micro-batches
