@@ -105,5 +105,5 @@ def _peak_rate(integer: bool) -> float:
     operations = 2 * 20 * 256 * 256 * (3 * 48 - 2) ** 2
     if integer:
         quantise(network, measure_ranges(network, "resnet", [(x,)]))
-    compiled = Compiled("peak", lambda: network, (x,), [x.shape], bytes(integer))
+    compiled = Compiled("peak", lambda: network, lambda: (x,), [x.shape], bytes(integer))
     return operations / min(seconds(compiled, x) for _ in range(8))
