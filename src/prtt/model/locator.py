@@ -108,6 +108,6 @@ class Locator(nn.Module):
             x = x + block(x)
         logits, reach = self.head(x).reshape(-1, 5, GRID**2).transpose(1, 2).split([1, 4], -1)
         along = steps(GRID, maps)
-        centres = torch.stack([along.repeat(GRID), along.repeat_interleave(GRID)], 1)
+        centres = torch.stack([along.repeat(GRID), along.repeat_interleave(GRID, 0)], 1)
         reach = 1.5 / GRID * reach.clamp_max(3).exp()
         return Located(logits[..., 0], torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1).clamp(0, 1))

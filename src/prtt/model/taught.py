@@ -81,7 +81,7 @@ class ObjectHead(nn.Module):
             around: [N, 196], from `surroundings`.
         """
         along, size = steps(GRID, people), sides(people)[:, None]
-        points = torch.stack([along.repeat(GRID), along.repeat_interleave(GRID)], 1)
+        points = torch.stack([along.repeat(GRID), along.repeat_interleave(GRID, 0)], 1)
         offsets = (2 * (points - centres(people)[:, None]) / size).clamp(-3, 3)
         masks = torch.stack([cells_in(people, GRID, GRID), around], 2)
         places = torch.cat([offsets, size.log().expand_as(offsets), masks], 2)
