@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from prtt.model.crops import as_maps
 from prtt.nn.boxes import iou
-from prtt.nn.roi import steps
+from prtt.nn.roi import cell_centres
 from prtt.pretrained.siglip import EMBEDDING, GRID
 
 CUES = 20
@@ -107,7 +107,6 @@ class Locator(nn.Module):
         for block in self.blocks:
             x = x + block(x)
         logits, reach = self.head(x).reshape(-1, 5, GRID**2).transpose(1, 2).split([1, 4], -1)
-        along = steps(GRID, maps)
-        centres = torch.stack([along.repeat(GRID), along.repeat_interleave(GRID, 0)], 1)
+        centres = cell_centres(GRID, maps)
         reach = 1.5 / GRID * reach.clamp_max(3).exp()
         return Located(logits[..., 0], torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1).clamp(0, 1))

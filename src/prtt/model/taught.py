@@ -9,7 +9,7 @@ from prtt.model.crops import Crops, as_maps
 from prtt.model.locator import Located, Locator
 from prtt.model.pairs import Pairs
 from prtt.nn.boxes import centres, sides
-from prtt.nn.roi import cells_in, steps
+from prtt.nn.roi import cell_centres, cells_in
 from prtt.pretrained.siglip import EMBEDDING, GRID, LOGIT_SCALE
 
 PATCH_WIDTH, COMPONENTS = 3 * EMBEDDING, 256
@@ -80,8 +80,7 @@ class ObjectHead(nn.Module):
             people: [N, 4], as shares of their crops.
             around: [N, 196], from `surroundings`.
         """
-        along, size = steps(GRID, people), sides(people)[:, None]
-        points = torch.stack([along.repeat(GRID), along.repeat_interleave(GRID, 0)], 1)
+        points, size = cell_centres(GRID, people), sides(people)[:, None]
         offsets = (2 * (points - centres(people)[:, None]) / size).clamp(-3, 3)
         masks = torch.stack([cells_in(people, GRID, GRID), around], 2)
         places = torch.cat([offsets, size.log().expand_as(offsets), masks], 2)

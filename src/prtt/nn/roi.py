@@ -10,6 +10,12 @@ def steps(count: int, like: Tensor) -> Tensor:
     return (torch.arange(count, device=like.device) + 0.5) / count
 
 
+def cell_centres(count: int, like: Tensor) -> Tensor:
+    """x and y [count x count, 2] of the cells of a grid over the unit square, row by row."""
+    along = steps(count, like)
+    return torch.stack(torch.broadcast_tensors(along, along[:, None]), -1).flatten(0, 1)
+
+
 def roi_align(feature_map: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
     """Crops [B, R, C, height, width] of boxes [B, R, 4], given as shares of the map.
 

@@ -24,7 +24,9 @@ def surroundings(crops: Crops, people: Detections, sizes: Tensor) -> Tensor:
     count = everyone.shape[1]
     # Somewhat enlarged, to take in what they hold.
     reach = around(centres(people.boxes), 1.1 * sides(people.boxes))
-    each = crops.cover(reach.repeat(1, count, 1), everyone.repeat_interleave(count, 1))[0].unflatten(0, (count, count))
+    each = crops.cover(reach.repeat(1, count, 1), everyone.T.expand(-1, count).reshape(1, -1))[0].unflatten(
+        0, (count, count)
+    )
     counts = (people.scores >= _SURE) & (everyone != everyone.T)
     others = (each * counts[..., None]).amax(1) * (1 - own)
     return window * (1 - (1 - _OTHERS) * others) + _OUTSIDE
