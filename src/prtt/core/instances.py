@@ -145,10 +145,6 @@ def group_by_pair(interactions: Iterable[Interaction]) -> dict[Pair, list[Intera
     return pairs
 
 
-def instances_of(pairs: Iterable[Pair]) -> list[Instance]:
-    return list(dict.fromkeys(instance for pair in pairs for instance in pair if instance is not None))
-
-
 def to_supervision(result: Result) -> supervision.Detections:
     """See `Result.to_supervision`."""
     with needs_extra("video", "Conversion to supervision"):

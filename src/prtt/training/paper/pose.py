@@ -19,11 +19,11 @@ from prtt.nn.boxes import areas, sides
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.int8_ranges import calibrate_detr, calibration_photos
 from prtt.training.data.datasets import photo_path, read_photos
-from prtt.training.data.feature_cache import FeatureCache
 from prtt.training.engine.job import Job, with_progress
 from prtt.training.engine.loop import fit_rows
 from prtt.training.engine.schedule import Schedule
 from prtt.training.engine.updates import training_device
+from prtt.training.paper.feature_cache import FeatureCache
 from prtt.training.paper.pose_weights import PoseWeights
 from prtt.training.pose_loss import heatmap_losses, in_window_shares, pck, warped
 
