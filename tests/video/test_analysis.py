@@ -1,7 +1,7 @@
 import pytest
 
-from prtt import PrttError
-from prtt.video import Camera, Clip, VideoAnalysis, find_events
+from prtt import Instance, PrttError, Result
+from prtt.video import Camera, Clip, Event, VideoAnalysis, find_events, find_totals
 from tests.scenes import SceneDetector, box_of, scene, write_clip
 
 pytest.importorskip("av")
@@ -83,3 +83,12 @@ def test_senseless_options_are_refused(walk, option):
 def test_the_annotated_video_cannot_replace_its_source(walk):
     with pytest.raises(PrttError, match="overwrite"):
         VideoAnalysis(SceneDetector(), walk, annotate=walk)
+
+
+@pytest.mark.parametrize(
+    "asked", [{"only_objects": ["bike"]}, {"only_objects": "Bicycles"}, {"only_verbs": ["sit on"]}]
+)
+def test_nobody_goes_without_what_they_did_under_another_spelling(asked):
+    frames = [Result("a.mp4", 9, 9, [], n, n, [Instance("person", (0, 0, 9, 9), 0.9, 1)]) for n in range(2)]
+    (person,) = find_totals(frames, [Event("a.mp4", 1, "sit_instr", "bicycle", 2, 0, 2, 0.9)], 2, **asked)
+    assert [(each.seconds, each.seconds_without) for each in person.interactions] == [(2, 0)]

@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any
 
+from prtt.core.phrases import noun, plain
 from prtt.core.text import comma_separated
-from prtt.core.wording import phrase
+from prtt.core.wording import phrase, words
 from prtt.result import Result
 from prtt.video.events import MAX_LOSS, Clock, Event, usual_interval
 
@@ -121,10 +122,10 @@ def topics_of(options: Mapping[str, Any]) -> list[Topic]:
 
 
 def _answers(done: Topic, topic: Topic) -> bool:
-    def plain(name: str | None) -> list[str]:
-        return (name or "").replace("_", " ").casefold().split()
-
-    return all(asked is None or plain(asked) == plain(name) for name, asked in zip(done, topic, strict=True))
+    """By the spellings that `only_verbs` and `only_objects` take: "sit on" for `sit_instr`, "bike" for `bicycle`."""
+    (verb, name), (asked_verb, asked_name) = (done[0] or "", done[1] or ""), topic
+    same_verb = asked_verb is None or plain(asked_verb) in map(plain, (verb, words(verb, "it"), words(verb, None)))
+    return same_verb and (asked_name is None or noun(asked_name) == noun(name))
 
 
 def _total(topic: Topic, events: list[Event], seen: float) -> InteractionTotal:
