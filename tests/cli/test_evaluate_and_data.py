@@ -140,6 +140,13 @@ def test_a_draft_keeps_idle_boxes_and_never_replaces_corrections_unasked(run):
     assert f"DOCUMENT_ROOT={Path.cwd()} " in out and '<Relation value="weld" />' in Path("tasks.xml").read_text()
 
 
+def test_a_draft_has_one_box_for_an_object_that_was_typed_under_another_name(run):
+    holds = replace(RESULTS[0].interactions[0], object="mug", person_index=0, object_index=1)
+    boxes = [Instance("person", ANN, 0.9), Instance("cup", CUP, 0.9)]
+    Path("p.jsonl").write_text(replace(RESULTS[0], interactions=[holds], instances=boxes).to_json())
+    assert [x.category for x in read_dataset("p.jsonl").photos[0].instances] == ["person", "mug"]
+
+
 @pytest.mark.parametrize(
     ("command", "out"), [("labels.json", "."), ("labels.json --out a/b", "a/b"), ("set", "set-split")]
 )

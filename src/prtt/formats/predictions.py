@@ -93,12 +93,13 @@ def as_dataset(results: Iterable[Result], threshold: float = 0.0) -> Dataset:
 def _draft(photo: Photo, result: Result, threshold: float) -> Photo:
     """Idle people and given boxes stay, since linking a box is quicker than drawing it."""
     pairs = PairList(photo)
-    for found in result.interactions:
-        if found.score >= threshold:
-            pairs.add(found.person_box, found.verb, found.object_box, found.object)
-    named = {found.object_index for found in result.interactions}
+    kept = [found for found in result.interactions if found.score >= threshold]
+    for found in kept:
+        pairs.add(found.person_box, found.verb, found.object_box, found.object)
+    named, linked = ({found.object_index for found in some} for some in (result.interactions, kept))
     for index, each in enumerate(result.instances):
-        if each.is_person or each.score >= threshold or index not in named:
+        # A linked box is there already, perhaps under a typed name that is not the detector's.
+        if index not in linked and (each.is_person or each.score >= threshold or index not in named):
             pairs.instance(each.box, object_name(each.name))
     return photo
 
