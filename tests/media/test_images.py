@@ -164,6 +164,11 @@ def test_a_wrong_argument_is_explained(source, reason):
         read_image(source)
 
 
+def test_a_url_in_place_of_a_photo_is_refused_without_its_password():
+    with pytest.raises(PrttError, match=r"^cannot read http://cam/a\.jpg: "):
+        read_image("http://admin:hunter2@cam/a.jpg")
+
+
 def test_heic_without_its_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(PrttError, match=r"pip install.*\[heic\]"):

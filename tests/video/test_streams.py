@@ -50,6 +50,9 @@ def camera(tmp_path):
         ("http://cam/v?loginPassword=hun@ter2&rate=5", "http://***&rate=5"),
         ("rtsp://cam/user=me_password=hunter2_channel=1", "rtsp://cam/user=me_password=***"),
         ("https://cdn/a.m3u8?X-Amz-Signature=abc&token=d", "https://cdn/a.m3u8?X-Amz-Signature=***&token=***"),
+        ("rtsp:/admin:hunter2@cam/1", "rtsp:/cam/1"),
+        ("admin:hunter2@cam:554/1", "cam:554/1"),
+        ("C:/me@work/key=1.mp4", "C:/me@work/key=1.mp4"),
     ],
 )
 def test_a_url_is_shown_without_its_secrets(url, shown):

@@ -88,8 +88,7 @@ def _expand(
     elif argument.startswith(CAMERA_PREFIX):
         yield argument, "camera", Path(re.sub(r"\W+", "-", argument))
     elif not os.path.exists(argument):  # noqa: PTH110 (Path.exists raises for a name that is too long)
-        shown = without_secrets(argument) if "://" in argument else argument
-        problem(f"cannot read {shown}: there is no such file or folder; check the path")
+        problem(f"cannot read {without_secrets(argument)}: there is no such file or folder; check the path")
     elif path.is_dir():
         prefix = Path(path.resolve().name if among_others else "")
         left_out: Counter[str] = Counter()

@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from prtt.core.annotations import BenchmarkPath
 from prtt.core.errors import PrttError, needs_extra
+from prtt.media.addresses import without_secrets
 from prtt.media.colour import plain_channels, to_eight_bits, to_srgb
 
 ImageSource = str | os.PathLike[str] | Image.Image | np.ndarray | IO[bytes]
@@ -145,7 +146,7 @@ def _opened(source: ImageSource) -> Iterator[tuple[Image.Image, int]]:
     except MemoryError as error:
         raise PrttError(f"cannot read {name}: there is not enough memory to decode it") from error
     except Exception as error:  # decoders raise nearly every built-in type on damaged input
-        raise PrttError(f"cannot read {name}: {_reason(error)}") from error
+        raise PrttError(f"cannot read {without_secrets(name)}: {_reason(error)}") from error
 
 
 def _open_file(file: IO[bytes]) -> Image.Image:
