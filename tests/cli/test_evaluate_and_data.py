@@ -70,6 +70,8 @@ def test_evaluate_runs_a_model_and_goes_on_past_a_bad_photo(run, monkeypatch):
     ("command", "cause"),
     [
         ("evaluate --data labels.json", "give either"),
+        ("data check " + "n" * 300, "no such file"),
+        ("data check \x1b[2J.json", r"\x1b[2J.json"),
         ("evaluate --data . --predictions p.jsonl --json labels.json", "would overwrite"),
         ("evaluate --data labels.json --predictions d.pkl", "must be JSON Lines"),
         ("evaluate --data labels.json --predictions gone.jsonl", "cannot read gone.jsonl"),

@@ -86,6 +86,7 @@ def test_no_model_is_loaded_to_refuse_an_image_past_the_limit(run, monkeypatch):
         (["a.png", "--summary", "s.txt"], ".json or .csv"),
         (["a.png", "--detections", "old.jsonl", "--jsonl", "old.jsonl"], "overwrite"),
         (["a.png", "--detections", "none.json"], "no such file"),
+        (["a.png", "--detections", "n" * 300], "no such file"),
         (["camera:0", "--detections", "old.jsonl"], "for photos"),
         (["a.png", "--detections", "old.jsonl", "--detector", "x"], "not both"),
         (["a.png", "--vocabulary", "unknown", "--jsonl", "old.jsonl"], "no vocabulary"),

@@ -17,6 +17,7 @@ from prtt.cli.predict import predict
 from prtt.cli.serve import serve
 from prtt.cli.train import train
 from prtt.core.errors import PrttError
+from prtt.core.text import printable
 from prtt.runtime.processes import ProcessGroup
 
 app = typer.Typer(
@@ -68,5 +69,5 @@ def main() -> None:
         logger.setLevel(logging.INFO if ProcessGroup.launched().leads else logging.ERROR)
         app()
     except PrttError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1)

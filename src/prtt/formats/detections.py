@@ -104,7 +104,7 @@ class DetectionFile:
 def read_detections(path: Path | str) -> DetectionFile:
     """Names and ids stay as they are written. Crowd regions are left out."""
     path = Path(path)
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110 (never raises)
         raise PrttError(f"{path}: no such file or folder")
     with collector_paused():
         if names := yolo.names_file(path):

@@ -57,7 +57,7 @@ def split_name(text: str) -> str:
 
 def find_splits(path: Path) -> dict[str, Path]:
     """The label file, or the folder of action folders, of each split. Official files win over converted copies."""
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110 (never raises)
         raise PrttError(f"{path}: no such file or folder")
     if not path.is_dir():
         file = path.with_name("anno_bbox.mat") if path.name == "anno.mat" else path
