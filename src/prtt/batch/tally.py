@@ -48,19 +48,9 @@ class Tally:
 
     def summary(self) -> tuple[list[str], list[dict[str, Any]]]:
         """The columns, and a row for each person and interaction of the videos, then for each interaction in photos."""
-        of_people = [
-            "video",
-            "person_id",
-            "first_seen",
-            "last_seen",
-            "seconds_seen",
-            "verb",
-            "object",
-            "count",
-            "seconds",
-            "seconds_without",
-        ]
+        from prtt.video.totals import COLUMNS
+
         of_photos = ["verb", "object", "count", "photos"]
         rows = [(*key, count, self.photo_counts[key]) for key, count in self.counts.most_common()]
-        columns = dict.fromkeys(of_people * bool(self.videos) + of_photos * bool(self.photos))
+        columns = dict.fromkeys([*COLUMNS] * bool(self.videos) + of_photos * bool(self.photos))
         return list(columns), self.people + [dict(zip(of_photos, row, strict=True)) for row in rows]

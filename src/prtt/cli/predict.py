@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -84,13 +84,12 @@ def predict(
     options = {
         "vocabulary": vocabulary,
         "verbs": words("--verbs", verbs),
+        "objects": words("--objects", objects),
         "only_verbs": words("--only-verbs", only_verbs),
         "only_objects": words("--only-objects", only_objects),
         "threshold": threshold,
         "top_k": top_k,
     }
-    if objects:
-        options["objects"] = words("--objects", objects)
     if detector is not None and detections is not None:
         raise PrttError("give --detector or --detections, not both: given boxes need no detector")
     group = ProcessGroup.launched()
@@ -111,8 +110,9 @@ def predict(
         with _long_lived():
             from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
 
-            chosen: dict[str, Any] = {} if detector is None else {"detector": detector}
-            loaded = Detector.from_pretrained(model, device=group.device(device), fast=fast, int8=not fp32, **chosen)
+            loaded = Detector.from_pretrained(
+                model, device=group.device(device), fast=fast, int8=not fp32, detector=detector
+            )
         video_options = {"fps": fps, "until": until, "every_frame": every_frame}
         Batch(loaded, options, video_options, boxes, outputs, report, group, timeout).run(found)
     if report.problems:  # a launcher stops every process when one fails, but by now all have finished

@@ -35,7 +35,7 @@ class _Image:
 
 
 @dataclass(slots=True)
-class _Category:
+class Category:
     id: int
     name: Name
 
@@ -71,7 +71,7 @@ class _Annotation:
 @dataclass(slots=True)
 class InstancesFile:
     images: list[_Image]
-    categories: list[_Category]
+    categories: list[Category]
     annotations: list[_Annotation]
 
 

@@ -18,7 +18,7 @@ from prtt.core.instances import with_instances
 from prtt.core.interactions import Instance
 from prtt.core.text import printable
 from prtt.formats import yolo
-from prtt.formats.coco import Attributes, corners, report_repeats
+from prtt.formats.coco import Attributes, Category, corners, report_repeats
 from prtt.formats.fields import Coordinate, FourNumbers, Name, Side
 from prtt.formats.paths import PathIndex, steps
 from prtt.formats.predictions import iter_predictions
@@ -40,15 +40,11 @@ class _Image:
 
 
 @dataclass(slots=True)
-class _Category:
-    id: int
-    name: Name
+class _ImageInfo:
+    """A COCO file without its annotations."""
 
-
-@dataclass(slots=True)
-class _Catalogue:
     images: list[_Image]
-    categories: list[_Category]
+    categories: list[Category]
 
 
 @dataclass(slots=True)
@@ -65,7 +61,7 @@ class _Annotation:
 
 
 @dataclass(slots=True)
-class _File(_Catalogue):
+class _File(_ImageInfo):
     annotations: list[_Annotation]
 
 
@@ -139,15 +135,15 @@ def _predictions(path: Path) -> list[_Listed]:
 def _coco(content: object, path: Path) -> list[_Listed]:
     if isinstance(content, list):
         records, key = validated(list[_Annotation], content, path), ""
-        catalogue = _catalogue_beside(path, records)
+        info = _image_info_beside(path, records)
     else:
-        catalogue = file = validated(_File, content, path)
+        info = file = validated(_File, content, path)
         records, key = file.annotations, "annotations"
-    names = {category.id: category.name for category in catalogue.categories}
-    known, rows = {image.id for image in catalogue.images}, defaultdict(list)
+    names = {category.id: category.name for category in info.categories}
+    known, rows = {image.id for image in info.images}, defaultdict(list)
     with Problems(path) as problems:
-        report_repeats("images", [image.id for image in catalogue.images], problems)
-        report_repeats("categories", [category.id for category in catalogue.categories], problems)
+        report_repeats("images", [image.id for image in info.images], problems)
+        report_repeats("categories", [category.id for category in info.categories], problems)
         for number, record in enumerate(records):
             place = f"{key}[{number}]"
             if record.image_id not in known:
@@ -171,23 +167,23 @@ def _coco(content: object, path: Path) -> list[_Listed]:
             [[each[at : at + 3] for at in range(0, len(each), 3)] for each in points],
         )
 
-    return [_Listed(each.file_name, (each.width, each.height), partial(detections, each)) for each in catalogue.images]
+    return [_Listed(each.file_name, (each.width, each.height), partial(detections, each)) for each in info.images]
 
 
-def _catalogue_beside(path: Path, records: list[_Annotation]) -> _Catalogue:
+def _image_info_beside(path: Path, records: list[_Annotation]) -> _ImageInfo:
     """A results list has only ids. The COCO file that has all of them gives their photos and names."""
     images, categories = {each.image_id for each in records}, {each.category_id for each in records}
-    fitting: dict[Path, _Catalogue] = {}
+    fitting: dict[Path, _ImageInfo] = {}
     meanings = set()
     for file in sorted([*path.parent.glob("*.json"), *path.parent.glob("annotations/*.json")]):
         try:
-            catalogue = validated(_Catalogue, None if file == path else read_json(file), file)
+            info = validated(_ImageInfo, None if file == path else read_json(file), file)
         except PrttError:
             continue
-        photos = {(each.id, each.file_name) for each in catalogue.images if each.id in images}
-        names = {(each.id, each.name) for each in catalogue.categories if each.id in categories}
+        photos = {(each.id, each.file_name) for each in info.images if each.id in images}
+        names = {(each.id, each.name) for each in info.categories if each.id in categories}
         if len(photos) >= len(images) and len(names) >= len(categories):
-            fitting[file] = catalogue
+            fitting[file] = info
             meanings.add((frozenset(photos), frozenset(names)))
     if not fitting:
         raise PrttError(
@@ -196,7 +192,7 @@ def _catalogue_beside(path: Path, records: list[_Annotation]) -> _Catalogue:
     if len(meanings) > 1:
         files = " and ".join(file.name for file in fitting)
         raise PrttError(f"{path}: {files} give its ids different meanings: keep only the right one beside it")
-    return max(fitting.values(), key=lambda catalogue: len(catalogue.images))
+    return max(fitting.values(), key=lambda info: len(info.images))
 
 
 def _is_a_namesake(listed: str, photo: Path) -> bool:

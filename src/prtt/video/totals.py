@@ -15,6 +15,12 @@ from prtt.video.events import MAX_LOSS, Clock, Event, usual_interval
 Topic = tuple[str | None, str | None]
 """A verb and an object that were asked for. None stands for any."""
 
+COLUMNS = (
+    *("video", "person_id", "first_seen", "last_seen", "seconds_seen"),
+    *("verb", "object", "count", "seconds", "seconds_without"),
+)
+"""The keys of `PersonTotals.rows`."""
+
 _MAX_TOPICS = 100  # more are a search, not a checklist
 
 

@@ -12,11 +12,10 @@ from prtt.core.text import csv_text, printable
 from prtt.result import Result
 from prtt.video import Event, InteractionTotal, PersonTotals, events_csv
 from prtt.video.events import Clock, EventFinder, in_order
-from prtt.video.totals import Attendance, topics_of
+from prtt.video.totals import COLUMNS, Attendance, topics_of
 from prtt.web.views import Slider, person_view, row_key
 
-_TOTALS_COLUMNS = tuple(PersonTotals("", 0, 0, 0, 0, ()).rows()[0])
-_HEADERS = {"events": events_csv([]), "totals": csv_text([_TOTALS_COLUMNS])}
+_HEADERS = {"events": events_csv([]), "totals": csv_text([COLUMNS])}
 
 
 class ClipSummary:
@@ -83,5 +82,5 @@ def _totals_view(totals: PersonTotals) -> dict[str, Any]:
         "seen": totals.seconds_seen,
         "lines": list(map(line, totals.interactions)),
         "record": totals.to_dict(),
-        "csv": csv_text(map(row.get, _TOTALS_COLUMNS) for row in totals.rows()),
+        "csv": csv_text(map(row.get, COLUMNS) for row in totals.rows()),
     }
