@@ -6,7 +6,7 @@ import pytest
 
 import prtt
 from prtt.core.interactions import Instance, Interaction
-from tests.cli.predicting import files, lines, photos, write_boxes
+from tests.cli.predicting import files, lines, photos, python, write_boxes
 from tests.media.test_images import png_header
 
 
@@ -19,6 +19,29 @@ def test_a_photo_gets_a_readable_table(run):
         "       1  stands        0.20\n",
         "",
     )
+
+
+def test_a_photo_waits_for_no_import_that_it_does_not_need(fake):
+    process = python(f"""
+import sys, prtt, prtt.cli.main, tests.scenes
+class Fake(tests.scenes.SceneDetector):
+    from_pretrained = classmethod(lambda cls, *_, **__: cls())
+prtt.Detector = Fake
+prtt.cli.main.app(["predict", *{photos("a.png")}], standalone_mode=False)
+print(*sys.modules)
+""")
+    assert "holds cup" in process.stdout
+    needless = {
+        "av",
+        "matplotlib",
+        "pandas",
+        "scipy",
+        "supervision",
+        "prtt.drawing.labels",
+        "prtt.formats",
+        "prtt.video",
+    }
+    assert not needless & set(process.stdout.split())
 
 
 def test_no_source_means_the_sample_photo(run):

@@ -14,7 +14,6 @@ from prtt.core.files import output_suffix, refuse_overwrite
 from prtt.core.text import csv_text
 from prtt.result import Result
 from prtt.runtime.processes import ProcessGroup
-from prtt.video.event_files import SUFFIXES
 
 
 class LineOutput(NamedTuple):
@@ -70,6 +69,8 @@ class Outputs:
         if self.jsonl == self.csv == STDOUT:
             raise PrttError("--jsonl and --csv cannot both go to stdout; give one of them a file")
         for path in (*self.events, *self.summary):
+            from prtt.video.event_files import SUFFIXES
+
             output_suffix(path, SUFFIXES)
         if self.events and all(source.kind == "photo" for source in sources):
             raise PrttError("--events needs a video or a camera; for photos, use --jsonl, --csv or --summary")

@@ -19,15 +19,13 @@ from prtt.core.detections import Detections
 from prtt.core.errors import PrttError
 from prtt.core.files import remove_partials_of
 from prtt.drawing.encoding import save_picture
-from prtt.drawing.interactions import draw
 from prtt.result import Result
 from prtt.runtime.processes import ProcessGroup
-from prtt.video import EventLog, Update, VideoAnalysis, draw_timeline, write_events
-from prtt.video.event_files import write_records
 
 if TYPE_CHECKING:
     from prtt.formats.detections import DetectionFile
     from prtt.inference.detector import Detector
+    from prtt.video import EventLog, Update
 
 
 class _Job(NamedTuple):
@@ -78,10 +76,8 @@ class Batch:
                 self._sources(ours)
                 tally = sum(processes.gather(self._tally), Tally())
                 read = tally.photos + tally.videos
-                for path in outputs.events if tally.videos and processes.leads else ():
-                    write_events(path, tally.events)
-                for path in outputs.summary if read and processes.leads else ():
-                    write_records(path, *tally.summary())
+                if read and processes.leads and (outputs.events or outputs.summary):
+                    self._write_totals(tally)
             processes.wait()
             for each in lines if shared and processes.leads else ():
                 join_lines(map(each.part, range(processes.size)), each.target, each.header)
@@ -92,6 +88,14 @@ class Batch:
         if processes.leads and read and written:
             self._report.note(f"Wrote results for {read} of {len(sources)} sources to {', '.join(map(str, written))}")
         processes.wait()
+
+    def _write_totals(self, tally: Tally) -> None:
+        from prtt.video.event_files import write_events, write_records
+
+        for path in self._outputs.events if tally.videos else ():
+            write_events(path, tally.events)
+        for path in self._outputs.summary:
+            write_records(path, *tally.summary())
 
     def _sources(self, sources: Sequence[Source]) -> None:
         jobs = [self._job(source) for source in sources]
@@ -149,6 +153,8 @@ class Batch:
     def _photo(self, job: _Job, result: Result) -> None:
         drawings = self._outputs.drawings(job.source)
         for path in drawings:
+            from prtt.drawing.interactions import draw
+
             try:
                 picture = draw(job.source.name, result.interactions, instances=result.instances)
             except PrttError as error:  # the file has gone since it was first read
@@ -162,6 +168,8 @@ class Batch:
         self._tally.add(outcome)
 
     def _video(self, job: _Job) -> None:
+        from prtt.video import VideoAnalysis, draw_timeline
+
         try:
             source = job.source.open(self._timeout)
         except PrttError as error:
@@ -189,6 +197,8 @@ class Batch:
 
     def _announce(self, update: Update) -> None:
         """A live source has no end to wait for, so its events are shown and written as they happen."""
+        from prtt.video import EventLog
+
         if self._outputs.events and not self._logs and self._processes.size == 1:
             self._logs = [EventLog(path) for path in self._outputs.events]
             for log in self._logs:

@@ -1,11 +1,15 @@
 """What a run keeps of its sources until it ends: the events, and the rows of the summary."""
 
+from __future__ import annotations
+
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from prtt.result import Result
-from prtt.video import Event, VideoAnalysis
+
+if TYPE_CHECKING:
+    from prtt.video import Event, VideoAnalysis
 
 
 class Outcome(TypedDict, total=False):
@@ -36,14 +40,17 @@ class Tally:
 
     def add(self, outcome: Outcome) -> None:
         self.photos += "interactions" in outcome
-        self.videos += "events" in outcome
-        self.events += [Event(**record) for record in outcome.get("events", ())]
-        self.people += outcome.get("people", ())
+        if "events" in outcome:
+            from prtt.video import Event
+
+            self.videos += 1
+            self.events += [Event(**record) for record in outcome["events"]]
+            self.people += outcome["people"]
         found = [(verb, name) for verb, name in outcome.get("interactions", ())]
         self.counts.update(found)
         self.photo_counts.update(set(found))
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
     def summary(self) -> tuple[list[str], list[dict[str, Any]]]:

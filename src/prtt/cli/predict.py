@@ -78,7 +78,6 @@ def predict(
     from prtt.batch.report import Report
     from prtt.batch.run import Batch
     from prtt.batch.sources import find_sources, header_errors
-    from prtt.formats.detections import read_detections
     from prtt.runtime.processes import ProcessGroup
 
     options = {
@@ -99,9 +98,13 @@ def predict(
     if found:
         outputs = Outputs(jsonl, csv, draw, events or [], summary or [])
         outputs.check(found, group, detections)
-        if detections is not None and (video := next((each for each in found if each.kind != "photo"), None)):
-            raise PrttError(f"--detections is for photos, not {video.name}; video takes boxes in Python")
-        boxes = None if detections is None else read_detections(detections)
+        boxes = None
+        if detections is not None:
+            from prtt.formats.detections import read_detections
+
+            if video := next((each for each in found if each.kind != "photo"), None):
+                raise PrttError(f"--detections is for photos, not {video.name}; video takes boxes in Python")
+            boxes = read_detections(detections)
         if errors := header_errors(found):
             for error in errors if group.leads else ():
                 report.problem(error)
