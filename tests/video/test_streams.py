@@ -51,6 +51,7 @@ def camera(tmp_path):
         ("rtsp://cam/user=me_password=hunter2_channel=1", "rtsp://cam/user=me_password=***"),
         ("https://cdn/a.m3u8?X-Amz-Signature=abc&token=d", "https://cdn/a.m3u8?X-Amz-Signature=***&token=***"),
         ("rtsp:/admin:hunter2@cam/1", "rtsp:/cam/1"),
+        ("rtsp-t://admin:hunter2@cam/1", "rtsp-t://cam/1"),
         ("admin:hunter2@cam:554/1", "cam:554/1"),
         ("C:/me@work/key=1.mp4", "C:/me@work/key=1.mp4"),
     ],

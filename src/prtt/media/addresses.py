@@ -4,7 +4,7 @@ import re
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.I)
 # Where the user name starts, also if a `Path` has made one slash of two, or the scheme was forgotten.
-_START = re.compile(r"\w\w:/+|^(?=[^/\\]+:[^/\\]*@)")
+_START = re.compile(r"..:/+|^(?=[^/\\]+:[^/\\]*@)")
 # Cameras also take passwords as parameters, in the query or the path. Signed URLs carry tokens there.
 _SECRET = re.compile(r"(?:pas|pw|psw|token|key|secret|auth|sig|cred|session)[a-z_-]{0,20}=([^&]*)", re.I)
 
