@@ -41,6 +41,9 @@ class SceneDetector:
         self.seen = []
         self.fail_after = None
 
+    def verb_thresholds(self, verbs=None, **options):
+        return {} if verbs else self.config.scoring.verb_thresholds
+
     def predict(self, source, *, detections=None, bgr=False, threshold=None, verbs=None, vocabulary=None, **options):
         if vocabulary == "unknown":
             raise PrttError("there is no vocabulary 'unknown'")

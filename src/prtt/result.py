@@ -141,7 +141,7 @@ class Result:
         return path
 
     def __str__(self) -> str:
-        rows = self._rows()
+        rows = self.table_rows()
         widths = [max(map(len, column)) for column in zip(_HEADERS, *rows, strict=True)]
         lines = (
             f"  {person:>{widths[0]}}  {phrase:<{widths[1]}}  {score:>{widths[2]}}  {parts}".rstrip()
@@ -170,7 +170,7 @@ class Result:
             picture = f'<img src="{data_url(self._small_plot())}" alt="The photo, with its interactions drawn">'
         except PrttError as error:
             picture = f"<p><i>No picture: {html.escape(printable(str(error)))}</i></p>"
-        rows = "".join(_html_row(row, "td") for row in self._rows())
+        rows = "".join(_html_row(row, "td") for row in self.table_rows())
         listed = f"<table><thead>{_html_row(_HEADERS, 'th')}</thead><tbody>{rows}</tbody></table>" if rows else ""
         # The classes stop Jupyter from reading text between two dollar signs as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{picture}<p>{html.escape(self._title())}</p>{listed}</div>'
@@ -194,7 +194,8 @@ class Result:
         hidden = count - len(folded(self.interactions))
         return f"{name}, {self.width} x {self.height}: {found}" + (f" ({hidden} implied by others)" if hidden else "")
 
-    def _rows(self) -> list[tuple[str, ...]]:
+    def table_rows(self) -> list[tuple[str, ...]]:
+        """What is printed: person, interaction, score and body parts, as text."""
         instances, interactions = resolved(self.interactions, self.instances)
         return [
             (str(person), printable(phrase), f"{each.score:.2f}", "; ".join(part_captions(each.parts)))

@@ -101,6 +101,16 @@ def test_the_shipped_vocabulary_and_typed_verbs_are_kept_in_the_same_pass(taught
     assert said(taught.predict(photo, verbs=["Flaunt", "wear"], **everything)) == pytest.approx(typed, abs=1e-3)
 
 
+def test_a_taught_verbs_threshold_follows_it_when_typed_and_leaves_other_verbs_alone(folder):
+    model = Model.load(folder)
+    scoring = model.network.config.scoring.model_copy(update={"verb_thresholds": {"flaunt": 0.9}})
+    model.network.config = model.network.config.model_copy(update={"scoring": scoring})
+    thresholds = Detector(model).verb_thresholds
+    assert thresholds() == {"flaunt": 0.9}
+    assert thresholds(verbs=["Flaunt", "wear"]) == {"Flaunt": 0.9}
+    assert thresholds(vocabulary="everyday") == {}
+
+
 def test_given_boxes_are_added_to_only_when_the_object_is_typed(taught, unseen):
     photo = unseen / "12.jpg"
     found = taught.predict(photo, only_objects=["cravat"]).interactions[0]

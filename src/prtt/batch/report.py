@@ -13,10 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from prtt.batch.lines import write_stdout
-from prtt.core.folding import folded
-from prtt.core.instances import statements
 from prtt.core.text import printable
-from prtt.drawing.captions import part_captions
 from prtt.result import Result
 
 if TYPE_CHECKING:
@@ -71,11 +68,8 @@ class Report:
         self.note(f"{label}: {text}")
 
     def result(self, result: Result) -> None:
-        if not self._tables:
-            return
-        said = sorted(statements(folded(result.interactions), result.instances), key=lambda row: row.person)
-        rows = [(n, phrase, f"{each.score:.2f}", "; ".join(part_captions(each.parts))) for n, phrase, each in said]
-        self._table(result.image, ("person", "interaction", "score", "body parts"), rows)
+        if self._tables:
+            self._table(result.image, ("person", "interaction", "score", "body parts"), result.table_rows())
 
     def changes(self, started: Iterable[Event], ended: Iterable[Event]) -> None:
         moments = [*((event.end, "ends  ", event) for event in ended), *((x.start, "starts", x) for x in started)]

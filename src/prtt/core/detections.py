@@ -86,7 +86,7 @@ class Detections:
 def _numbers(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
     try:
         array = np.array(values.tolist() if hasattr(values, "cpu") else values, np.float64)  # a tensor, on any device
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise PrttError(f"detections: {name} must be an array of numbers") from error
     if array.shape != shape and (array.size or shape[0]):
         raise PrttError(f"detections: for {shape[0]} names, {name} must have the shape {shape}, not {array.shape}")

@@ -28,6 +28,11 @@ def words(verb: str, object_name: str | None) -> str:
     return "eat with" if verb == "eat" and object_name in _CUTLERY else _WORDS[verb]
 
 
+def spellings(verb: str) -> tuple[str, ...]:
+    """The ways to name a verb id in a filter: `sit_instr`, "sit on" and "sit"."""
+    return verb, words(verb, "it"), words(verb, None)
+
+
 def verb_phrase(verb: str, object_name: str | None) -> str:
     """The verb as it stands before the object: "talks on". Words that are no known verb stay as they were written."""
     if verb == NO_INTERACTION:

@@ -104,6 +104,10 @@ class Detector:
     def threshold(self) -> float:
         return self.config.scoring.threshold
 
+    def verb_thresholds(self, **options: Unpack[Options]) -> dict[str, float]:
+        """The verbs that `predict` reports from a score of their own, in place of `threshold`, with these options."""
+        return self._requests.verb_thresholds(options.get("vocabulary"), options.get("verbs"), options.get("objects"))
+
     @property
     def idle_person_score(self) -> float:
         """The score from which a person who is found is among a result's instances without any interaction."""

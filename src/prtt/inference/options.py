@@ -15,7 +15,7 @@ from prtt.core.phrases import articles, noun, plain
 from prtt.core.taught import OWN, WITH_EVERYDAY, with_taught
 from prtt.core.text import comma_separated
 from prtt.core.vocabulary import Vocabulary
-from prtt.core.wording import words
+from prtt.core.wording import spellings
 from prtt.inference.outputs import PairOutputs
 from prtt.inference.pipeline import Pipeline
 from prtt.inference.taught import TaughtPipeline
@@ -98,15 +98,12 @@ class Requests:
         if top_k < 1:
             raise PrttError(f"top_k must be at least 1, not {top_k}")
         others = tuple(sorted({noun(name) for name in names} - self._known - set(articles())))
-        pipeline = self.pipeline(vocabulary, *(x if x is None else _listed(x) for x in (verbs, objects)), others)
+        pipeline = self.pipeline(vocabulary, _typed(verbs), _typed(objects), others)
         table, scoring, device = pipeline.table, self._config.scoring, self._backbones.device
-        own = scoring.verb_thresholds if threshold is None and verbs is None else {}
-        if self._config.taught is not None and threshold is None:  # they were chosen for the taught verbs alone
-            taught = table.vocabulary.taught
-            own = {key[0]: scoring.verb_thresholds.get(x.sources[0], scoring.threshold) for key, x in taught.items()}
+        own = self._own_thresholds(table.vocabulary) if threshold is None else {}
         thresholds = [own.get(verb, scoring.threshold if threshold is None else threshold) for verb in table.verbs]
-        columns = _chosen("verb", only_verbs, table.verbs, lambda verb: (words(verb, "it"), words(verb, None)))
-        rows = _chosen("object", only_objects, table.reportable, lambda name: (), noun, lenient=bool(names))
+        columns = _chosen("verb", only_verbs, table.verbs, spellings)
+        rows = _chosen("object", only_objects, table.reportable, lambda name: (name,), noun, lenient=bool(names))
         least = torch.tensor(thresholds, dtype=torch.float32).masked_fill(~torch.tensor(columns), torch.inf)
         return Request(pipeline, least.to(device), torch.tensor(rows, device=device), top_k, attention)
 
@@ -114,10 +111,24 @@ class Requests:
     def _bank(self) -> PhraseBank:
         return PhraseBank(self._captions)
 
-    def _pipeline(
+    def verb_thresholds(
+        self, vocabulary: str | None, verbs: Sequence[str] | None, objects: Sequence[str] | None
+    ) -> dict[str, float]:
+        if not self._config.scoring.verb_thresholds:
+            return {}
+        return self._own_thresholds(self._vocabulary(vocabulary, _typed(verbs), _typed(objects), ()))
+
+    def _own_thresholds(self, vocabulary: Vocabulary) -> dict[str, float]:
+        chosen = self._config.scoring.verb_thresholds
+        if self._config.taught is None:
+            return {} if vocabulary.name == "typed" else chosen
+        # They were chosen for the taught verbs alone.
+        return {verb: chosen[x.sources[0]] for (verb, _), x in vocabulary.taught.items() if x.sources[0] in chosen}
+
+    def _vocabulary(
         self, name: str | None, verbs: tuple[str, ...] | None, objects: tuple[str, ...] | None, others: tuple[str, ...]
-    ) -> Pipeline:
-        model = self._model
+    ) -> Vocabulary:
+        model, taught = self._model, self._config.taught
         if (verbs, objects) != (None, None) and not model.calibrator:
             raise PrttError("this model takes no typed verbs or objects: use its own vocabulary, or the shipped model")
         if verbs is not None:
@@ -127,12 +138,20 @@ class Requests:
         else:
             vocabulary = vocabulary_of(self._config, name)
             vocabulary = vocabularies.with_nouns(vocabulary, others) if vocabulary.name == "everyday" else vocabulary
-        calibrated, taught = bool(model.calibrator) and vocabulary.name != OWN, self._config.taught
         if taught is not None and name in (None, OWN, WITH_EVERYDAY):
             alone, detected = verbs is None and name != WITH_EVERYDAY, self._config.objects
             vocabulary = with_taught(
                 vocabulary, taught.labelled, taught.trained, detected, alone=alone, verbs=verbs, objects=objects
             )
+        return vocabulary
+
+    def _pipeline(
+        self, name: str | None, verbs: tuple[str, ...] | None, objects: tuple[str, ...] | None, others: tuple[str, ...]
+    ) -> Pipeline:
+        model, vocabulary = self._model, self._vocabulary(name, verbs, objects, others)
+        calibrated = bool(model.calibrator) and not (
+            verbs is None and isinstance(self._config.vocabularies, OwnVocabulary)
+        )
         # Every noun of the phrases has a number, so that a detector's usual classes need no table of their own.
         nouns = [
             *(each for each in articles() if each not in self._known),
@@ -143,6 +162,10 @@ class Requests:
         calibrator = Calibrator(model.calibrator) if calibrated else None
         kind = TaughtPipeline if vocabulary.taught else Pipeline
         return kind(model.network, self._backbones, table, calibrator).to(self._backbones.device).eval()
+
+
+def _typed(names: Sequence[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else _listed(names)
 
 
 def _listed(names: Sequence[str]) -> tuple[str, ...]:
@@ -161,10 +184,10 @@ def _chosen(
     """With `lenient`, an unknown name is no mistake: another photo's boxes may have it."""
     if asked is None:
         return [True] * len(names)
-    spellings = [set() if name is None else set(map(spelled, [name, *aliases(name)])) for name in names]
-    everything, wanted = sorted(set().union(*spellings)), set(map(spelled, _listed(asked)))
+    ways = [set() if name is None else set(map(spelled, aliases(name))) for name in names]
+    everything, wanted = sorted(set().union(*ways)), set(map(spelled, _listed(asked)))
     for name in () if lenient else _listed(asked):
         if spelled(name) not in everything:
             close = get_close_matches(plain(name), everything, 3, 0.5) or everything[:3]
             raise PrttError(f"this vocabulary has no {kind} {name!r}; the nearest are {', '.join(close)}")
-    return [not known.isdisjoint(wanted) for known in spellings]
+    return [not known.isdisjoint(wanted) for known in ways]

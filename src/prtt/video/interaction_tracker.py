@@ -76,8 +76,7 @@ class InteractionTracker:
         }.items():
             if not holds:
                 raise PrttError(rule)
-        own = threshold is None and options.get("verbs") is None
-        self._verb_thresholds = detector.config.scoring.verb_thresholds if own else {}
+        self._verb_thresholds = detector.verb_thresholds(**options) if threshold is None else {}
         faint = min(_FAINT, self._threshold, *self._verb_thresholds.values())
         self._options = options | {"threshold": faint, "top_k": max(top_k, 300)}
         self._detector, self._name, self._top_k = detector, name, top_k

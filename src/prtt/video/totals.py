@@ -8,7 +8,7 @@ from typing import Any
 
 from prtt.core.phrases import noun, plain
 from prtt.core.text import comma_separated
-from prtt.core.wording import phrase, words
+from prtt.core.wording import phrase, spellings
 from prtt.result import Result
 from prtt.video.events import MAX_LOSS, Clock, Event, usual_interval
 
@@ -130,7 +130,7 @@ def topics_of(options: Mapping[str, Any]) -> list[Topic]:
 def _answers(done: Topic, topic: Topic) -> bool:
     """By the spellings that `only_verbs` and `only_objects` take: "sit on" for `sit_instr`, "bike" for `bicycle`."""
     (verb, name), (asked_verb, asked_name) = (done[0] or "", done[1] or ""), topic
-    same_verb = asked_verb is None or plain(asked_verb) in map(plain, (verb, words(verb, "it"), words(verb, None)))
+    same_verb = asked_verb is None or plain(asked_verb) in map(plain, spellings(verb))
     return same_verb and (asked_name is None or noun(asked_name) == noun(name))
 
 

@@ -45,7 +45,7 @@ def sample() -> Response:
 @router.post("/page/photo")
 async def photo(form: Annotated[PhotoForm, File()], job: CurrentJob) -> Response:
     def line() -> str:
-        slider = Slider(job.detector, _PHOTO_FLOOR, typed=bool(form.verbs))
+        slider = Slider(job.detector, _PHOTO_FLOOR, form)
         floor = slider.floor / 100
         # Scores below the slider's reach still put photos in order.
         depth = {"threshold": 0.0, "top_k": _RANKED_ROWS} if form.verbs or form.objects else {"threshold": floor}
@@ -61,7 +61,7 @@ async def photo(form: Annotated[PhotoForm, File()], job: CurrentJob) -> Response
 
 @router.post("/page/clip")
 async def clip(form: Annotated[ClipForm, File()], job: CurrentJob) -> Response:
-    slider = Slider(job.detector, _CLIP_FLOOR, typed=bool(form.verbs))
+    slider = await job.run(lambda: Slider(job.detector, _CLIP_FLOOR, form))
     upload = await job.run(lambda: job.open_clip(form, threshold=slider.floor / 100, attention=True))
     lines = job.each(job.cleanup.enter_context(closing(_clip_lines(upload, form, slider))))
     first = await anext(lines)  # a wrong option shows only now, while it can still have its status code

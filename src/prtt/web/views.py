@@ -24,6 +24,7 @@ from prtt.result import Result
 
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
+    from prtt.web.schema import Form
 
 _USUAL = "usual"
 _VEIL = 0.8  # how dark the places are that got no attention
@@ -33,9 +34,9 @@ _THUMBNAIL_SIDE = 240
 class Slider:
     """The page's thresholds: each percent from `floor` up, and the model's own, which may differ by verb."""
 
-    def __init__(self, detector: Detector, lowest: int, *, typed: bool) -> None:
+    def __init__(self, detector: Detector, lowest: int, form: Form) -> None:
         self._usual = detector.threshold
-        self._by_verb = {} if typed else detector.config.scoring.verb_thresholds
+        self._by_verb = detector.verb_thresholds(**form.options)
         self.floor = min(lowest, math.floor(100 * min([self._usual, *self._by_verb.values()])))
         self.steps: list[int | str] = [_USUAL, *range(self.floor, 101)]
 
