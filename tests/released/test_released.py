@@ -21,13 +21,14 @@ def recorded(name):
 
 
 def opened_whole(name, tmp_path):
-    """SigLIP's stored captions are left out: they are a cache, which a later release may replace."""
+    """Stored captions and INT8 ranges are a cache for one SigLIP, and give way to the shipped ones with it."""
     folder = write_folder(name, tmp_path / name)
     model = Model.load(folder)
     loaded = {"network": model.network.state_dict(), "ranges": model.ranges}
     for key, tensor in load_file(folder / "model.safetensors").items():
         part, _, inner = key.partition(".")
-        assert part == "captions" or torch.equal(loaded[part][inner].float(), tensor.float()), key
+        replaced = part == "captions" or (name == "shipped" and key.startswith("ranges.siglip."))
+        assert replaced or torch.equal(loaded[part][inner].float(), tensor.float()), key
     return Detector(model, device="cpu", int8=False)
 
 

@@ -52,21 +52,25 @@ def test_rival_objects_share_a_verb():
     assert found == pytest.approx([0.6 * 0.75, 0, 0.2 * 0.25, 0])
 
 
+FIRST_VERB = torch.tensor([0, 1]), torch.tensor([0, 0])
+
+
 def test_only_the_lesser_of_two_statements_is_repeated_or_claimed():
     scores, boxes = torch.tensor([[0.8], [0.2]]), [[0, 0, 10, 10], [0, 0, 10, 2.5]]  # IoU 0.25
-    one = overlaps(boxes).rivalry(scores, typed=False)
-    assert one["repeated"].flatten().tolist() == pytest.approx([0, 0.5 * 0.8])
+    one = overlaps(boxes).rivalry(scores, *FIRST_VERB, typed=False)
+    assert one["repeated"].tolist() == pytest.approx([0, 0.5 * 0.8])
     assert one["share_of_verb"].exp().flatten().tolist() == pytest.approx([0.8, 0.2], abs=0.002)
     assert not one["claimed"].any()
-    two = overlaps(boxes, people=(0, 1)).rivalry(scores, typed=False)
+    two = overlaps(boxes, people=(0, 1)).rivalry(scores, *FIRST_VERB, typed=False)
     assert two["claimed"].flatten().tolist() == pytest.approx([0, 0.25 * 0.8])
     assert not two["repeated"].any()
 
 
 def test_a_better_name_for_the_same_box_counts_against_a_statement_unless_both_were_typed():
     both, scores = overlaps([[0, 0, 10, 10]] * 2, classes=(1, 2)), torch.tensor([[0.9, 0.0], [0.0, 0.3]])
-    assert both.rivalry(scores, typed=False)["renamed"][:, 1].tolist() == pytest.approx([0, 0.6])
-    assert not both.rivalry(scores, typed=True)["renamed"].any()
+    cells = torch.tensor([0, 1]), torch.tensor([0, 1])
+    assert both.rivalry(scores, *cells, typed=False)["renamed"].tolist() == pytest.approx([0, 0.6])
+    assert not both.rivalry(scores, *cells, typed=True)["renamed"].any()
 
 
 def test_a_verb_alone_gives_way_to_the_same_verb_with_an_object_that_is_about_as_sure():

@@ -78,7 +78,7 @@ def predict(
     from prtt.batch.report import Report
     from prtt.batch.run import Batch
     from prtt.batch.sources import find_sources, header_errors
-    from prtt.runtime.processes import ProcessGroup
+    from prtt.runtime.processes import ProcessGroup, shorten_spinning
 
     options = {
         "vocabulary": vocabulary,
@@ -110,6 +110,7 @@ def predict(
                 report.problem(error)
             raise typer.Exit(1)
 
+        shorten_spinning()
         with _long_lived():
             from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
 

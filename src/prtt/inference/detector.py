@@ -21,14 +21,16 @@ from prtt.core.errors import PrttError
 from prtt.inference.features import extract_features, pose_model
 from prtt.inference.given_boxes import as_instances, as_tensors
 from prtt.inference.options import Options, Requests, vocabulary_names
-from prtt.inference.outputs import FOUND, describe
+from prtt.inference.outputs import describe
 from prtt.media.images import ImageSource, read_image
+from prtt.model.detections import SURE
 from prtt.model.folder import SHIPPED, Model
 from prtt.result import Result
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.devices import batch_size, choose_device
 
-_FAST_SIDE, _FAST_CROPS = 0.6, 2  # the first as a share of the model's own
+_FAST_SIDE, _FAST_CROPS_SIDE = 0.6, 0.4  # shares of the model's own side: crops make up for a smaller one
+_FAST_PAIRS = {"max_pairs": 32, "min_score": 0.15}
 _READERS = 8
 ObjectDetector = Callable[[Image.Image], Any]
 """From an upright RGB photo to its boxes, in any form that `Detections.of` takes."""
@@ -66,6 +68,7 @@ class Detector:
             self.config.test_size,
             digest=model.digest,
             exact=not int8,
+            maps=not self.config.on_crops,
         )
         self.fingerprint = f"{model.digest} {self.device.type} fast={fast} int8={int8} detector={detector}"
         """Changes with anything but the options and the photo that could change a result."""
@@ -87,7 +90,7 @@ class Detector:
 
         Args:
             device: `auto` takes a CUDA GPU if there is one.
-            fast: trade a little accuracy for speed: a smaller image for DETR, and at most two crops.
+            fast: trade a little accuracy for speed: a smaller image for DETR, fewer pairs, and one crop for everyone.
             int8: run DETR and SigLIP in 8 bits through OpenVINO, or in 16 on a GPU. Otherwise PyTorch runs them in 32.
             detector: in place of DETR, a `transformers` detector by name or folder, or a function from a PIL image to
                 its detections.
@@ -111,7 +114,7 @@ class Detector:
     @property
     def idle_person_score(self) -> float:
         """The score from which a person who is found is among a result's instances without any interaction."""
-        return math.inf if not self.config.geometry else 0.0 if self._detect else FOUND
+        return math.inf if not self.config.geometry else 0.0 if self._detect else SURE
 
     def warm_up(self) -> None:
         """Download, compile and load now what the first photo would otherwise wait for."""
@@ -211,7 +214,7 @@ class Detector:
             raise PrttError(f"{name}: {error}" if name else str(error)) from error
 
     def _answer(self, photo: _Photo, options: Options) -> Result:
-        with self._lock, torch.no_grad():
+        with self._lock, torch.inference_mode():
             if self.config.appearance is not None:
                 self.backbones.load_siglip_ahead()
             found = photo.given
@@ -245,10 +248,12 @@ def faster(model: Model) -> Model:
     """The same weights with the settings of `--fast`. `model` is unchanged."""
     network = copy(model.network)
     config = network.config
-    frozen = config.frozen.model_copy(update={"image_side": round(_FAST_SIDE * config.frozen.image_side)})
-    appearance = config.appearance and config.appearance.model_copy(update={"crops": _FAST_CROPS})
-    stage = config.pair_stage
+    share, stage = _FAST_CROPS_SIDE if config.on_crops else _FAST_SIDE, config.pair_stage
+    frozen = config.frozen.model_copy(update={"image_side": round(share * config.frozen.image_side)})
+    appearance = config.appearance and config.appearance.model_copy(update={"crops": 1 if config.on_crops else 2})
+    if config.on_crops:
+        stage = stage.model_copy(update=_FAST_PAIRS)
     if config.test_size is not None:
-        stage = stage.model_copy(update={"test_size": tuple(round(_FAST_SIDE * side) for side in config.test_size)})
+        stage = stage.model_copy(update={"test_size": tuple(round(share * side) for side in config.test_size)})
     network.config = config.model_copy(update={"frozen": frozen, "appearance": appearance, "pair_stage": stage})
     return replace(model, network=network)

@@ -89,7 +89,7 @@ def _attended(detr: Detr, pixels: Tensor) -> tuple[tuple[Tensor, ...], Tensor]:
     last, given = detr.decoder.layers[-1], []
     assert isinstance(last, DecoderLayer)
     with last.encoder_attn.register_forward_pre_hook(lambda _, arguments: given.append(arguments)):
-        outputs = detr(pixels)
+        outputs = Detr.forward(detr, pixels)  # with the maps, whatever its class
     queries, keys, _, bias = given[0]
     return outputs, last.encoder_attn.weights(queries, keys, bias)[0].unflatten(-1, outputs[-2].shape[-2:])
 

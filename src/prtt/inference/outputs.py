@@ -12,11 +12,10 @@ from prtt.core.body import PART_STATES, PARTS
 from prtt.core.classes import PERSON
 from prtt.core.instances import indexed
 from prtt.core.interactions import Instance, Interaction
+from prtt.model.detections import SURE
 from prtt.model.network import Features, Outputs
 from prtt.scoring.parts import reported_parts
 from prtt.scoring.phrase_table import PhraseTable
-
-FOUND = 0.5  # the score from which a person is listed though nothing is said of them
 
 
 class PairOutputs(NamedTuple):
@@ -91,7 +90,7 @@ def describe(
     person_rows, thing_rows = features.people.rows[0].tolist(), features.things.rows[0].tolist()
     known = _detr_instances(features, table) if detected is None else dict(enumerate(detected))
     # Everyone first, then the rest as the interactions name them: a higher threshold only shortens the list.
-    listed = [row for row, one in known.items() if list_all or (one.is_person and (one.score >= FOUND or detected))]
+    listed = [row for row, one in known.items() if list_all or (one.is_person and (one.score >= SURE or detected))]
     places = {row: place for place, row in enumerate(listed)}
     for number, (row, each) in enumerate(zip(rows, interactions, strict=True)):
         ends = [person_rows[persons[row]]]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from prtt.inference.features import Runners
 from prtt.inference.outputs import PairOutputs, pair_outputs
 from prtt.model.crops import Crops, in_window, on_photo, on_window
-from prtt.model.detections import Detections
+from prtt.model.detections import Detections, sure
 from prtt.model.network import Features, Outputs, Pose, Prtt
 from prtt.model.pairs import Pairs, Scene
 from prtt.nn.boxes import areas, shared_area, take
@@ -22,9 +22,9 @@ from prtt.scoring.regions import box_weights, embed_regions, noun_cues, surround
 
 _EXPORTED_LOCATED = 40
 _LOCATED_SCORE = 0.6  # the detection score that the network is told for a located box
-_SURE_PERSON, _SURE_OBJECT = 0.5, 0.3
+_SURE_OBJECT = 0.3
 _ONE_WEARER = 0.5
-_NEGLIGIBLE = 1e-5
+_NEGLIGIBLE, _NEGLIGIBLE_IN_RANKING = 1e-3, 1e-5
 
 
 class Candidates(NamedTuple):
@@ -58,11 +58,26 @@ class Pipeline(nn.Module):
         candidates = self.candidates(features, pose, given, attention)
         return pair_outputs(self.scores(candidates), candidates.outputs), candidates.outputs.attention
 
+    def with_subjects(self, features: Features) -> Features:
+        """Without faint people, who are seldom real. A benchmark keeps them, to be ranked."""
+        people, crops = features.people, features.scene.crops
+        if people is None or crops is None or self.table.bank is None or self.table.vocabulary.benchmark:
+            return features
+        people = people._replace(scores=people.scores * sure(people.scores))
+        people = people.trimmed() if self.trim else people
+        crops = crops._replace(owners=crops.owners[:, : people.scores.shape[1]])
+        return features._replace(people=people, scene=features.scene._replace(crops=crops))
+
+    def detected(self, features: Features, pose: Pose | None = None, attention: bool = False) -> Outputs:
+        """The network's view of the detected pairs."""
+        scene = features.scene._replace(classes=self.table.classes)
+        return self.network(features._replace(scene=scene), pose, self.trim, attention)
+
     def candidates(
         self, features: Features, pose: Pose | None = None, given: bool = False, attention: bool = False
     ) -> Candidates:
-        features = features._replace(scene=features.scene._replace(classes=self.table.classes))
-        outputs = self.network(features, pose, self.trim, attention)
+        features = self.with_subjects(features)
+        outputs = self.detected(features, pose, attention)
         crops, people = features.scene.crops, features.people
         if crops is not None and self.network.probe is not None:
             outputs = outputs._replace(
@@ -93,8 +108,6 @@ class Pipeline(nn.Module):
         cells, valid = self._cells(pairs)
         # A box that one entry asked for must not bring in another, or typed phrases would depend on each other.
         valid = valid & (~located[cells.rows] | wanted[pairs.person_index[0, cells.rows], cells.entries])
-        if not self.table.vocabulary.benchmark:  # a faint detection is seldom a person, but a ranking should have it
-            valid = valid & _sure(people)[0, pairs.person_index[0, cells.rows]]
         return Candidates(
             outputs, cells, valid, *gather_evidence(self.table, cells, outputs.scores[0], pairs, people, crops, looks)
         )
@@ -123,7 +136,8 @@ class Pipeline(nn.Module):
         assert self.calibrator is not None and candidates.evidence is not None
         table, config, pairs = self.table, self.network.config.scoring, candidates.outputs.pairs
         logits = self.calibrator("own", candidates.kinds, candidates.evidence)
-        per_cell = candidates.cells, candidates.valid & (logits.sigmoid() > _NEGLIGIBLE), candidates.kinds, logits
+        least = _NEGLIGIBLE_IN_RANKING if table.vocabulary.benchmark or table.vocabulary.typed else _NEGLIGIBLE
+        per_cell = candidates.cells, candidates.valid & (logits.sigmoid() > least), candidates.kinds, logits
         if self.trim:
             per_cell = map_tensors(itemgetter(per_cell[1]), per_cell)
         cells, valid, kinds, logits = per_cell
@@ -132,7 +146,7 @@ class Pipeline(nn.Module):
         scores = overlaps.suppressed(
             _dense(pairs, cells.rows, columns, verbs, logits.sigmoid() * valid), config.nms_overlap
         )
-        rivals = {name: x[cells.rows, columns] for name, x in overlaps.rivalry(scores, table.vocabulary.typed).items()}
+        rivals = overlaps.rivalry(scores, cells.rows, columns, table.vocabulary.typed)
         taken = table.worn[cells.entries] & (rivals["claimed"] > _ONE_WEARER)  # two may hold a thing, but one wears it
         kept = Candidates(candidates.outputs, cells, valid & (scores[cells.rows, columns] > 0) & ~taken, kinds)
         benchmark = torch.full_like(logits, table.vocabulary.benchmark)
@@ -168,13 +182,13 @@ class Pipeline(nn.Module):
         shape = len(wanted), len(table.objects)
         asked = around.new_zeros(shape).scatter_add(1, table.class_of.expand_as(wanted), wanted)
         near = shared_area(pairs.object_boxes, crops.windows_of(pairs.person_index)) > 0.3 * areas(pairs.object_boxes)
-        sure = pairs.valid & near & (pairs.object_scores >= _SURE_OBJECT * take(people.scores, pairs.person_index))
+        known = pairs.valid & near & (pairs.object_scores >= _SURE_OBJECT * take(people.scores, pairs.person_index))
         boxed = (
             around.new_zeros(shape)
             .flatten()
-            .scatter_add(0, (pairs.person_index * shape[1] + pairs.object_classes)[0], sure[0].float())
+            .scatter_add(0, (pairs.person_index * shape[1] + pairs.object_classes)[0], known[0].float())
         )
-        need = (asked * _sure(people).T).flatten() * (boxed == 0)
+        need = (asked * sure(people.scores).T).flatten() * (boxed == 0)
         chosen = need.nonzero()[:, 0] if self.trim else need.topk(_EXPORTED_LOCATED).indices
         placements = around.new_zeros(pairs.valid.shape[1], 2)
         if not len(chosen) or self.network.locator is None:
@@ -232,10 +246,6 @@ class Pipeline(nn.Module):
             parts,
             None,
         )
-
-
-def _sure(people: Detections) -> Tensor:
-    return (people.scores >= people.scores.max().clamp_max(_SURE_PERSON)) & (people.scores > 0)
 
 
 def probed(scores: Tensor, embeddings: Tensor, probe: nn.Linear) -> Tensor:

@@ -64,7 +64,7 @@ class TaughtPipeline(Pipeline):
     def forward(
         self, features: Features, pose: Pose | None = None, given: bool = False, attention: bool = False
     ) -> tuple[PairOutputs, Tensor | None]:
-        table, config = self.table, self.network.config.scoring
+        table, config, features = self.table, self.network.config.scoring, self.with_subjects(features)
         if table.vocabulary.entries:
             candidates = self.candidates(features, pose, given, attention)
             outputs, scores = candidates.outputs, self.scores(candidates)
@@ -84,11 +84,6 @@ class TaughtPipeline(Pipeline):
             own = own[:, self.columns] * self.reported[outputs.pairs.object_classes[0]]
             scores = torch.cat([scores, scores.new_zeros(found.shape[0], scores.shape[1])]) + own
         return pair_outputs(scores, outputs), outputs.attention
-
-    def detected(self, features: Features, pose: Pose | None = None, attention: bool = False) -> Outputs:
-        """The network's view of the detected pairs."""
-        scene = features.scene._replace(classes=self.table.classes)
-        return self.network(features._replace(scene=scene), pose, self.trim, attention)
 
     def inputs(self, features: Features, outputs: Outputs, around: Tensor) -> Tensor:
         """Each pair's input to `Taught.verbs`. `Taught.actions` takes the same without the classes at its end."""

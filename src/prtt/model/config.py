@@ -18,7 +18,7 @@ class FrozenConfig(Settings):
 
     detr: str = "facebook/detr-resnet-50"
     backbone: Backbone = "resnet50"
-    siglip: str = "google/siglip-base-patch16-224"
+    siglip: str = "google/siglip2-base-patch16-224"
     bert: str = "google-bert/bert-base-uncased"
     image_side: int = Field(700, ge=128, le=2000)
     """DETR sees each photo at about this many pixels squared."""

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from prtt.model.detections import sure
 from prtt.nn.boxes import areas, around, centres, shared_area, sides, take
 from prtt.nn.roi import cells_in, roi_align
 from prtt.pretrained.siglip import GRID, SIDE
@@ -14,7 +15,7 @@ from prtt.pretrained.siglip import GRID, SIDE
 _MARGIN, _MAX_STRETCH = 1.4, 1.4
 _MIN_SIDE = 0.22  # of the photo's long side: a smaller crop would only enlarge blur
 _INSIDE, _COARSER = 0.9, 1.5  # a person shares a crop that holds this much of them and is at most this much too wide
-_BACKGROUND, _SURE = 0.3, 0.5
+_BACKGROUND = 0.3
 
 
 class Crops(NamedTuple):
@@ -83,10 +84,10 @@ def choose_windows(people: Tensor, scores: Tensor, sizes: Tensor, limit: int, tr
     The largest person without a crop gets the next. Those in the background, and those left at the `limit`, share a
     last one. A faint detection gets none of its own. With `trim`, unused crops are left out.
     """
-    own, size = framed(people, sizes), areas(people).sqrt()
-    sure = (scores >= _SURE) | (scores == scores.amax(1, keepdim=True))
-    background = (size < _BACKGROUND * (size * sure).amax(1, keepdim=True)) & (size < 0.1 * sizes.amax(1, keepdim=True))
-    waiting, owners, windows = sure & (scores > 0), torch.zeros_like(scores, dtype=torch.long), []
+    own, size, found = framed(people, sizes), areas(people).sqrt(), sure(scores)
+    small = size < 0.1 * sizes.amax(1, keepdim=True)
+    background = small & (size < _BACKGROUND * (size * found).amax(1, keepdim=True))
+    waiting, owners, windows = found, torch.zeros_like(scores, dtype=torch.long), []
     for number in range(limit):
         anchor = (size * waiting).argmax(1, keepdim=True)
         rest = torch.where(waiting[..., None], people, take(people, anchor))
@@ -102,9 +103,11 @@ def choose_windows(people: Tensor, scores: Tensor, sizes: Tensor, limit: int, tr
     chosen = torch.cat(windows, 1)
     held = shared_area(people[:, :, None], chosen[:, None]) / areas(people)[..., None]
     closest = (held - 0.01 * (areas(chosen) / sizes.prod())[:, None] - (chosen[:, None, :, 2] == 0).float()).argmax(-1)
-    return chosen, torch.where(sure, owners, closest)
+    return chosen, torch.where(found, owners, closest)
 
 
 def cut_out(pixels: Tensor, windows: Tensor, sizes: Tensor) -> Tensor:
     """SigLIP's inputs [V, 3, 224, 224] from the bytes [1, 3, H, W] of a photo. Four samples a pixel avoid aliasing."""
-    return F.avg_pool2d(roi_align(pixels.float(), windows / sizes.repeat(1, 2)[:, None], 2 * SIDE, 2 * SIDE)[0], 2)
+    # Each colour as a photo of its own, since PyTorch samples one photo on one thread.
+    colours, shares = pixels.transpose(0, 1).float(), windows / sizes.repeat(1, 2)[:, None]
+    return F.avg_pool2d(roi_align(colours, shares, 2 * SIDE, 2 * SIDE)[:, :, 0], 2).transpose(0, 1)

@@ -9,6 +9,13 @@ from prtt.model.config import PairedDetectionsConfig
 from prtt.nn.boxes import iou, suppress, take
 
 PERSON_CLASS = 0
+SURE = 0.5
+"""The score from which a person gets a crop of their own, and is listed though nothing is said of them."""
+
+
+def sure(scores: Tensor) -> Tensor:
+    """Which of the people [B, P] are surely there. If none is, the best counts."""
+    return (scores >= scores.amax(1, keepdim=True).clamp_max(SURE)) & (scores > 0)
 
 
 class Detections(NamedTuple):

@@ -122,3 +122,10 @@ class Detr(nn.Module):
         """Eq. 2: each decoder layer's output, for a memory [B, 256, H, W] whose unpadded cells are `cells`."""
         positions = sine_positions(visible_cells(None, memory) if cells is None else cells, WIDTH).to(memory.dtype)
         return self.decoder(map_to_tokens(memory), positions, None if cells is None else mask_bias(cells.flatten(1)))
+
+
+class DetrQueries(Detr):
+    """For a network that reads no maps: a runtime takes a tenth longer if it must hand them out."""
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        return super().forward(pixels)[-1:]

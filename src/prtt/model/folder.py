@@ -20,6 +20,7 @@ from prtt.model.settings import first_problem
 
 SHIPPED = Path(__file__).parent.parent / "weights"
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+_FIRST_SIGLIP = "google/siglip-base-patch16-224"
 
 
 @dataclass
@@ -70,12 +71,23 @@ class Model:
         digest = hashlib.sha256(text + data).hexdigest()[:16]
         ranges, captions, calibrator = (substate(tensors, f"{part}.") for part in ("ranges", "captions", "calibrator"))
         model = cls(network.eval(), ranges, captions, calibrator, digest)
-        if version == 1 and model.captions:
-            # Format 1 weighed SigLIP's captions by fixed gains. The shipped calibrator and captions take their place.
-            shipped = cls.load(SHIPPED)
-            captions = shipped.captions if config.frozen.siglip == shipped.network.config.frozen.siglip else captions
-            return replace(model, captions=captions, calibrator=shipped.calibrator, digest=digest + shipped.digest)
+        return _calibrated(model) if version == 1 and model.captions else model
+
+
+def _calibrated(model: Model) -> Model:
+    """Format 1 weighed the first SigLIP's captions by fixed gains. The shipped calibrator takes their place.
+
+    That is fitted to the shipped SigLIP, which comes with it unless the folder names a SigLIP of its own.
+    """
+    shipped, config = Model.load(SHIPPED), model.network.config
+    model = replace(model, captions={}, calibrator=shipped.calibrator, digest=model.digest + shipped.digest)
+    if config.frozen.siglip != _FIRST_SIGLIP or model.network.probe is not None:
         return model
+    frozen = config.frozen.model_copy(update={"siglip": shipped.network.config.frozen.siglip})
+    model.network.config = config.model_copy(update={"frozen": frozen})
+    ranges = {name: x for name, x in model.ranges.items() if not name.startswith("siglip.")}
+    ranges |= {name: x for name, x in shipped.ranges.items() if name.startswith("siglip.")}
+    return replace(model, ranges=ranges, captions=shipped.captions)
 
 
 def _stored(value: Tensor) -> Tensor:

@@ -7,10 +7,8 @@ learns from COCO's classes holds for any other.
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from prtt.model.crops import as_maps
 from prtt.nn.boxes import iou
 from prtt.nn.roi import cell_centres
 from prtt.pretrained.siglip import EMBEDDING, GRID
@@ -21,13 +19,13 @@ _PROPOSAL_GAIN = 1.6  # a detector's box is finer than a patch, so it wins with 
 
 
 def cues(
-    fit: Tensor, share: Tensor, layers: Tensor, owners: Tensor, salience: Tensor, person: Tensor, around: Tensor
+    fit: Tensor, share: Tensor, alike: Tensor, owners: Tensor, salience: Tensor, person: Tensor, around: Tensor
 ) -> Tensor:
     """The locator's input [N, 20, 14, 14] for N nouns, each in a crop.
 
     Args:
         fit, share: [N, 196]: each patch's logit for the noun, less the mean and the log-sum-exp over all nouns.
-        layers: [V, 3, 196, 768], from `unit_layers`.
+        alike: [V, 3, 196, 196], from `likeness`.
         owners: [N]: which of those V crops each noun is in.
         salience: [N, 196, 12].
         person, around: [N, 196]: the patches of the person, and those that belong to their surroundings.
@@ -36,11 +34,11 @@ def cues(
     top = mine.amax(1, keepdim=True)
     seeds = torch.stack([mine.softmax(1), (mine / 3).softmax(1)], 1)
     # A seed's mean vector against each patch, by way of the patches' likeness to each other.
-    alike = seeds[:, None] @ (layers @ layers.transpose(2, 3))[owners]
-    alike = alike / (alike * seeds[:, None]).sum(-1, keepdim=True).clamp_min(1e-6).sqrt()
-    grid = layers.unflatten(2, (GRID, GRID))
-    right = F.pad((grid[:, :, :, 1:] * grid[:, :, :, :-1]).sum(-1), (0, 1))
-    below = F.pad((grid[:, :, 1:] * grid[:, :, :-1]).sum(-1), (0, 0, 0, 1))
+    to_seeds = (seeds.flatten(0, 1) @ alike).unflatten(2, (-1, 2))[owners, :, torch.arange(len(fit), device=fit.device)]
+    to_seeds = to_seeds / (to_seeds * seeds[:, None]).sum(-1, keepdim=True).clamp_min(1e-6).sqrt()
+    patches = torch.arange(GRID**2, device=fit.device)
+    right = alike[:, :, patches, (patches + 1) % GRID**2] * (patches % GRID < GRID - 1)
+    below = alike[:, :, patches, (patches + GRID) % GRID**2] * (patches < GRID**2 - GRID)
     attended = (salience.softmax(1).mean(2) * GRID**2 + 0.01).log()
     own = [
         fit / 8,
@@ -52,22 +50,17 @@ def cues(
         person,
         around,
     ]
-    return torch.cat(
-        [
-            as_maps(torch.stack(own, 2)),
-            3 * alike.flatten(1, 2).unflatten(2, (GRID, GRID)),
-            3 * right[owners],
-            3 * below[owners],
-        ],
-        1,
-    )
+    likenesses = torch.cat([to_seeds.flatten(1, 2), right[owners], below[owners]], 1)
+    return torch.cat([torch.stack(own, 1), 3 * likenesses], 1).unflatten(2, (GRID, GRID))
 
 
-def unit_layers(hidden: Tensor, tokens: Tensor) -> Tensor:
-    """[V, 3, 196, 768]: three of SigLIP's layers, standardised over each crop, as unit vectors."""
+def likeness(hidden: Tensor, tokens: Tensor) -> Tensor:
+    """[V, 3, 196, 196]: cosines between a crop's patches in three of SigLIP's layers, standardised over the crop."""
     layers = torch.stack([*hidden.split(EMBEDDING, -1), tokens], 1)
-    layers = layers - layers.mean(2, keepdim=True)
-    return F.normalize(layers / (layers.square().mean(2, keepdim=True).sqrt() + 1e-4), dim=-1)
+    layers -= layers.mean(2, keepdim=True)
+    layers /= layers.square().mean(2, keepdim=True).sqrt() + 1e-4
+    layers /= torch.linalg.vector_norm(layers, dim=-1, keepdim=True).clamp_min(1e-12)
+    return layers @ layers.transpose(2, 3)
 
 
 class Located(NamedTuple):

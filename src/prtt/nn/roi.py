@@ -17,16 +17,18 @@ def cell_centres(count: int, like: Tensor) -> Tensor:
 
 
 def roi_align(feature_map: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
-    """Crops [B, R, C, height, width] of boxes [B, R, 4], given as shares of the map.
+    """Crops [B, R, C, height, width] of boxes [B, R, 4], given as shares of the map. Boxes [1, R, 4] serve all.
 
     Inside the map this is torchvision's aligned ROI Align with one sample a bin; outside, it reads zeros. It takes
     padded batches without a list of boxes, and so exports, and runs on a GPU, without a trip to the host.
     """
     x = boxes[..., 0:1] + steps(width, boxes) * (boxes[..., 2:3] - boxes[..., 0:1])
     y = boxes[..., 1:2] + steps(height, boxes) * (boxes[..., 3:4] - boxes[..., 1:2])
-    grid = torch.stack(torch.broadcast_tensors(x[..., None, :], y[..., None]), -1).flatten(1, 2)
-    crops = F.grid_sample(feature_map, (2 * grid - 1).to(feature_map.dtype), align_corners=False)
-    return crops.reshape(boxes.shape[0], -1, boxes.shape[1], height, width).transpose(1, 2)
+    grid = torch.stack(torch.broadcast_tensors((2 * x - 1)[..., None, :], (2 * y - 1)[..., None]), -1).flatten(1, 2)
+    crops = F.grid_sample(
+        feature_map, grid.to(feature_map.dtype).expand(feature_map.shape[0], -1, -1, -1), align_corners=False
+    )
+    return crops.reshape(feature_map.shape[0], -1, boxes.shape[1], height, width).transpose(1, 2)
 
 
 def cells_in(boxes: Tensor, height: int, width: int) -> Tensor:

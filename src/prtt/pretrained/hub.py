@@ -23,7 +23,7 @@ COMMITS = {
 _WEIGHTS = "model.safetensors"
 _TEXT_FILES = {
     "google/siglip-base-patch16-224": ("config.json", "tokenizer_config.json", "spiece.model"),
-    "google/siglip2-base-patch16-224": ("config.json", "tokenizer_config.json", "tokenizer.json"),
+    "google/siglip2-base-patch16-224": ("config.json", "tokenizer_config.json", "tokenizer.model"),
 }
 """Only typed phrases need these. They come with the weights, so that after one run typed phrases work offline too."""
 

@@ -15,7 +15,7 @@ from prtt.pretrained.hub import fetch
 
 EMBEDDING, PATCH, GRID, HEADS = 768, 16, 14, 12
 SIDE, HIDDEN = GRID * PATCH, 2 * EMBEDDING
-LOGIT_SCALE = 117.3  # SigLIP's own
+LOGIT_SCALE = 112.7  # SigLIP 2's own
 _LAYERS, _TAPPED = 12, (5, 9)
 M = TypeVar("M", bound=nn.Module)
 

@@ -6,12 +6,13 @@ from contextlib import suppress
 from functools import cached_property, partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from prtt.media.images import ImageSource, read_reduced
 from prtt.model import detr, encoder
 from prtt.model.config import FrozenConfig
-from prtt.model.detr import Detr, substate
+from prtt.model.detr import Detr, DetrQueries, substate
 from prtt.nn.resizing import fitted_size, input_size, to_pixels
 from prtt.pretrained import siglip
 from prtt.pretrained.siglip import EMBEDDING, SIDE, Siglip, SiglipHead
@@ -19,6 +20,15 @@ from prtt.runtime.compiled_cache import has_entries
 from prtt.runtime.openvino_runtime import Runner
 from prtt.runtime.quantisation import Ranges
 from prtt.runtime.runners import Runtime, sample_pixels, weights_stamp
+
+_HEAD_ROWS = 49  # a quarter of a crop's patches
+
+
+def _in_blocks(head: Runner, inputs: Tensor) -> tuple[Tensor]:
+    """Blocks of one size are rounded alike, so a region's embedding does not depend on how many others there are."""
+    count = inputs.shape[1]
+    blocks = F.pad(inputs, (0, 0, 0, -count % _HEAD_ROWS)).reshape(-1, _HEAD_ROWS, EMBEDDING)
+    return (head(blocks)[0].flatten(0, 1)[None, :count],)
 
 
 class Backbones:
@@ -34,15 +44,17 @@ class Backbones:
         *,
         digest: str = "",
         exact: bool = False,
+        maps: bool = True,
     ) -> None:
         """A model with learned queries brings its own DETR, `trained`, and its own `test_size`.
 
         Args:
             digest: of the files that `trained` came from. Without one it may still be learning, and runs as it is.
             exact: leave everything to PyTorch, in 32 bits.
+            maps: whether DETR is to give its maps before its queries.
         """
         self.config, self.device, self._trained, self._test_size = config, device, trained, test_size
-        self._ranges, self._digest = ranges, digest
+        self._ranges, self._digest, self._detr_kind = ranges, digest, Detr if maps else DetrQueries
         self._runtime = Runtime(device, exact or (device.type == "cpu" and not (ranges or digest)))
         self._siglip: tuple[Runner, Runner] | None = None
         self._loading = threading.Lock()
@@ -62,12 +74,13 @@ class Backbones:
             return trained
         return self._runtime.runner(
             "detr",
-            lambda: trained or Detr.from_pretrained(self.config.detr, self.config.backbone),
+            lambda: trained or self._detr_kind.from_pretrained(self.config.detr, self.config.backbone),
             substate(self._ranges, "detr."),
             lambda: (sample_pixels(256, 288),),
             [[1, 3, -1, -1]],  # fixed shapes run no faster, and each would need its own copy of the weights
-            origin=self._digest if trained else weights_stamp(self.config.detr),
+            origin=self._digest if trained else f"{weights_stamp(self.config.detr)} {self._detr_kind.__name__}",
             code=(detr, encoder),
+            bfloat16=bool(self._ranges),
         )
 
     @property
@@ -87,16 +100,26 @@ class Backbones:
             source, ranges = self.config.siglip, substate(self._ranges, f"{name}.")
             load = partial(kind.from_pretrained, source)
             return self._runtime.runner(
-                name, load, ranges, lambda: (example(),), [shape], origin=weights_stamp(source), code=(siglip,)
+                name,
+                load,
+                ranges,
+                lambda: (example(),),
+                [shape],
+                origin=weights_stamp(source),
+                code=(siglip,),
+                bfloat16=True,
             )
 
         with self._loading:
             if self._siglip is None:
                 tower = runner("siglip", Siglip, lambda: sample_pixels(SIDE, SIDE).float(), [1, 3, SIDE, SIDE])
                 head = runner(
-                    "siglip_head", SiglipHead, lambda: tower(sample_pixels(SIDE, SIDE).float())[0], [1, -1, EMBEDDING]
+                    "siglip_head",
+                    SiglipHead,
+                    lambda: tower(sample_pixels(SIDE, SIDE).float())[0][:, :_HEAD_ROWS],
+                    [1, _HEAD_ROWS, EMBEDDING],
                 )
-                self._siglip = tower, head
+                self._siglip = tower, partial(_in_blocks, head)
             return self._siglip
 
     def load_siglip_ahead(self) -> None:

@@ -13,10 +13,10 @@ from prtt.nn.resizing import input_size, to_pixels
 from prtt.pretrained.siglip import SIDE, Siglip
 from prtt.runtime.quantisation import Ranges, measure_ranges
 
-# The rest stays in 32 bits. The stem and DETR's decoder are cheap and sensitive, and SigLIP's head and two of its
+# The rest stays in floating point. The stem and DETR's decoder are sensitive, and SigLIP's head and four of its
 # layers have rare activations so large that no 8-bit range serves.
 _INT8_DETR = r"resnet\.layer|input_projection|encoder\.layers.*fc"
-_INT8_SIGLIP = r"^layers\.(?!(9|10)\.mlp\.fc2)"
+_INT8_SIGLIP = r"^layers\.(?!(5|9|10|11)\.mlp\.fc2)"
 _PHOTOS, _SIDE = 24, 512
 
 

@@ -61,10 +61,12 @@ class Compiled:
         shapes: Sequence[Sequence[int]],
         identity: bytes,
         agrees: Callable[[Runner], bool] = lambda _: True,
+        bfloat16: bool = False,
     ) -> None:
         """`examples`, `build` and `agrees` run, in that order, only if nothing is cached under `identity`.
 
         In `shapes`, -1 is a size that varies. If `agrees` rejects the compiled network, that is cached instead.
+        With `bfloat16`, what is not in INT8 runs in 16 bits on a processor that has instructions for them.
 
         Raises:
             UnusableError: if it was rejected, or OpenVINO fails.
@@ -74,9 +76,11 @@ class Compiled:
             core = ov.Core()
             # Virtual machines give unlike processors one name, and a home folder may be shared between them.
             processor = [core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        capped = os.environ.get("ONEDNN_MAX_CPU_ISA")  # the capabilities take no notice of it
         options = {
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
-            "INFERENCE_PRECISION_HINT": "f32",  # the default is a 16-bit type on some processors
+            # Never ARM's default, float16.
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 and "BF16" in processor[1] and not capped else "f32",
             "ENABLE_CPU_PINNING": False,  # pinning would put every process on the same cores
         }
 
@@ -95,7 +99,7 @@ class Compiled:
                         return b""
                     return compiled.export_model().getvalue()
 
-        machine = f"{ov.get_version()} {processor} {os.environ.get('ONEDNN_MAX_CPU_ISA')} {shapes}"
+        machine = f"{ov.get_version()} {processor} {capped} {shapes} {bfloat16}"
         digest = hashlib.sha256(identity + machine.encode()).hexdigest()[:20]
         self._blob = cached(f"{name}-{digest}", compile_anew)  # the model reads its weights from here, without a copy
         if not len(self._blob):

@@ -16,7 +16,7 @@ Ranges = dict[str, Tensor]
 ROUNDING = "prtt.round_to_bytes.default"
 """The name of the rounding operation in an exported program."""
 
-_BLOCK = re.compile(r".*resnet\.(layer\d\.\d+|maxpool)$")
+_BLOCK = re.compile(r".*resnet\.(layer\d\.\d+(\.downsample)?|maxpool)$")
 _READS_BLOCK = re.compile(r".*resnet\.layer\d\.\d+\.(conv1|downsample\.0)$|.*input_projection$")
 
 
@@ -24,7 +24,7 @@ def measure_ranges(network: nn.Module, layers: str, inputs: Iterable[tuple[Tenso
     """Ranges, averaged over `inputs`, for the layers whose names match the pattern `layers`.
 
     For a ResNet block they describe its output: rounding there lets the next block's convolution and its shortcut
-    share one 8-bit tensor.
+    share one 8-bit tensor. So they do for a shortcut's convolution, whose wide output would be written in 32 bits.
     """
     seen: dict[str, list[Tensor]] = {}
 

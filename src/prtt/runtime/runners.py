@@ -49,6 +49,7 @@ class Runtime:
         *,
         origin: str,
         code: Sequence[ModuleType] = (),
+        bfloat16: bool = False,
     ) -> Runner:
         """A network from tensors to a tuple of tensors, all with a batch axis. Clone what must outlive the next call.
 
@@ -60,11 +61,12 @@ class Runtime:
             shapes: of the inputs, for a batch of one; -1 is a size that varies.
             origin: changes whenever the weights do (see `weights_stamp`).
             code: the modules that define the network.
+            bfloat16: see `Compiled`.
         """
         if self.compiles:
             identity = _identity(origin, ranges, code)
             try:
-                return _compiled(name, load, ranges, examples, shapes, identity)
+                return _compiled(name, load, ranges, examples, shapes, identity, bfloat16)
             except UnusableError as error:
                 log.warning("warning: PyTorch runs %s in 32 bits, which is slower: %s", name, error)
         if self.device.type != "cuda" or self._exact:
@@ -102,6 +104,7 @@ def _compiled(
     examples: Callable[[], tuple[Tensor, ...]],
     shapes: Sequence[Sequence[int]],
     identity: bytes,
+    bfloat16: bool,
 ) -> Compiled:
     inputs: list[Tensor] = []
     expected: list[Tensor] = []
@@ -125,4 +128,4 @@ def _compiled(
         log.debug("%s agrees with 32 bits to cosines of %s", name, cosines)
         return all(cosine >= _LEAST_COSINE for cosine in cosines)
 
-    return Compiled(name, build, remembered_examples, shapes, identity, agrees)
+    return Compiled(name, build, remembered_examples, shapes, identity, agrees, bfloat16)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from prtt.core.errors import PrttError
 from prtt.core.files import atomic_path, cache_dir
-from prtt.pretrained.language import CaptionEncoder
+from prtt.pretrained.language import TEMPLATE, CaptionEncoder
 from prtt.pretrained.siglip import EMBEDDING
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Captions:
         return CaptionEncoder(self._source, self._device)
 
     def _path(self, text: str) -> Path:
-        digest = hashlib.sha256(f"{self._source}\n{text}".encode(errors="replace")).hexdigest()[:24]
+        digest = hashlib.sha256(f"{self._source}\n{TEMPLATE}\n{text}".encode(errors="replace")).hexdigest()[:24]
         return cache_dir() / "captions" / f"{digest}.f16"
 
     def _read(self, text: str) -> Tensor | None:

@@ -12,17 +12,18 @@ from torch import Tensor
 
 from prtt.core.classes import OBJECTS
 from prtt.model.crops import Crops
-from prtt.model.detections import Detections
+from prtt.model.detections import Detections, sure
 from prtt.model.pairs import Pairs
 from prtt.nn.boxes import areas, shared_area
 from prtt.pretrained.siglip import GRID, LOGIT_SCALE
 from prtt.scoring.phrase_table import PhraseBank, PhraseTable
 
-KINDS = ("given", "vcoco", "hico", "detected", "located", "worn", "posture", "activity", "role")
+KINDS = ("given", "vcoco", "hico", "detected", "located", "worn", "posture", "activity", "role", "open")
 """Of statement, each with its own weights.
 
 - With a detected object: a verb that the network learned from V-COCO's whole scenes, where the box was `given` as
-  certain or not (`vcoco`); one that it learned elsewhere (`hico`); one that it lacks (`detected`).
+  certain, or was not, in a benchmark (`vcoco`) or in an `open` vocabulary, where its name may be far off; one that it
+  learned elsewhere (`hico`); one that it lacks (`detected`).
 - With a `located` object, or a located one that is `worn`.
 - With no object: a verb that the network has (`posture`) or lacks (`activity`), or an empty `role` of V-COCO.
 """
@@ -104,8 +105,9 @@ def gather_evidence(
 
     phrase, of_object, of_action = fitted(looks.people, person)
     in_pair, of_object_in_pair, _ = fitted(looks.pairs, rows)
-    sure = (people.scores[0, :, None] >= 0.5) | (people.scores[0, :, None] == people.scores.max())
-    anyone = looks.people.texts.masked_fill(~sure, -100).amax(0)[table.text_rows[entries]] + table.priors[entries]
+    found, sizes = sure(people.scores)[0], areas(people.boxes[0])
+    anyone = looks.people.texts.masked_fill(~found[:, None], -100).amax(0)
+    anyone = anyone[table.text_rows[entries]] + table.priors[entries]
     anyone = torch.maximum(anyone, phrase)
     centred = torch.cat([looks.people.gist @ texts.T for texts in (table.bank.texts, table.extra_texts)], 1)
     centred = centred - (looks.people.gist @ table.bank.mean)[:, None]
@@ -117,6 +119,8 @@ def gather_evidence(
         "object_score": detected * _logit(object_score).clamp_max(5),
         "person_size": person_size,
         "person_unseen": 1 - person_seen,
+        "prominence": (sizes / (sizes * found).amax(0)).log().clamp(-4, 0)[person] / 2,
+        "crowd": found.float().sum(0).clamp_min(1).log().expand_as(phrase),
         "object_size": has_object * object_size,
         "object_unseen": has_object * (1 - object_seen),
         "phrase": _bounded(phrase),
@@ -125,6 +129,7 @@ def gather_evidence(
         "object": has_object * _bounded(of_object),
         "object_share": has_object * of_object.clamp_max(0).exp(),
         "action": _bounded(of_action),
+        "action_share": of_action.clamp_max(0).exp(),
         "verb_for_object": has_object * _bounded(in_pair - of_object_in_pair),
         "agreement": 4 * centred[person, table.text_rows[entries]] / table.text_norms[entries],
         "best_phrase": looks.people.best[person],
@@ -141,7 +146,8 @@ def gather_evidence(
         "rarity": table.priors[entries],
         "benchmark": torch.full_like(trained, table.vocabulary.benchmark),
     }
-    boxed = torch.where(table.of_vcoco[entries], (object_score < 1).long(), 3 - trained.long())
+    of_vcoco = torch.where(object_score < 1, 1 if table.vocabulary.benchmark else 9, 0)
+    boxed = torch.where(table.of_vcoco[entries], of_vcoco, 3 - trained.long())
     evidence["network_on_holding"] = evidence["hold"] * evidence["network"]  # which pose can tell better than a caption
     kinds = torch.where(has_object, boxed, 8 if table.vocabulary.benchmark else 7 - trained.long())
     kinds = torch.where(located, 4 + evidence["wear"].long(), kinds)

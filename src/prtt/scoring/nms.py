@@ -45,23 +45,19 @@ class Overlaps(NamedTuple):
             scores = scores * (scores / (self.same_person.to(scores.dtype) @ scores + 1e-12)) ** config.rivalry
         return scores
 
-    def rivalry(self, scores: Tensor, typed: bool) -> dict[str, Tensor]:
-        """For the calibrator: how strongly better statements speak against each."""
-
-        def better(weights: Tensor) -> Tensor:
-            return (weights[..., None] * scores * (scores > scores[:, None])).amax(1)
-
-        best = scores.amax(1)
-        renamed = (self.objects * ~self.same_class * best).amax(1, keepdim=True)
+    def rivalry(self, scores: Tensor, rows: Tensor, columns: Tensor, typed: bool) -> dict[str, Tensor]:
+        """For the calibrator: how strongly better statements speak against the N at `rows` and `columns`."""
+        own, best, same_verb = scores[rows, columns], scores.amax(1), scores.T[columns]
+        better = same_verb * (same_verb > own[:, None])  # [N, Q]
+        renamed = (self.objects * ~self.same_class * best).amax(1)
+        total = ((self.same_person & self.rivals).to(scores.dtype) @ scores)[rows, columns]
         return {
-            "share_of_verb": (
-                scores / ((self.same_person & self.rivals).to(scores.dtype) @ scores + 1e-12) + 1e-3
-            ).log(),
-            "repeated": better(self.pairs),
-            "claimed": better(self.objects * self.rivals * ~self.same_person),
+            "share_of_verb": (own / (total + 1e-12) + 1e-3).log(),
+            "repeated": (self.pairs[rows] * better).amax(1),
+            "claimed": ((self.objects * self.rivals * ~self.same_person)[rows] * better).amax(1),
             # These two compare different entries, which typed ones must not depend on.
-            "renamed": (renamed - best[:, None]).clamp_min(0).expand_as(scores) * (not typed),
-            "other_verb": (best[:, None] - scores) * (not typed),
+            "renamed": (renamed - best).clamp_min(0)[rows] * (not typed),
+            "other_verb": (best[rows] - own) * (not typed),
         }
 
     def without_vaguer(self, scores: Tensor) -> Tensor:

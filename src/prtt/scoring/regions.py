@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 
 from prtt.model.crops import Crops, framed
-from prtt.model.detections import Detections
-from prtt.model.locator import cues, unit_layers
+from prtt.model.detections import SURE, Detections
+from prtt.model.locator import cues, likeness
 from prtt.nn.boxes import around, centres, sides
 from prtt.pretrained.siglip import LOGIT_SCALE, pooled
 from prtt.runtime.openvino_runtime import Runner
 from prtt.scoring.phrase_table import PhraseBank
 
-_OUTSIDE, _OTHERS, _SURE = 1e-3, 0.03, 0.5
+_OUTSIDE, _OTHERS = 1e-3, 0.03
 
 
 def surroundings(crops: Crops, people: Detections, sizes: Tensor) -> Tensor:
@@ -27,7 +27,7 @@ def surroundings(crops: Crops, people: Detections, sizes: Tensor) -> Tensor:
     each = crops.cover(reach.repeat(1, count, 1), everyone.T.expand(-1, count).reshape(1, -1))[0].unflatten(
         0, (count, count)
     )
-    counts = (people.scores >= _SURE) & (everyone != everyone.T)
+    counts = (people.scores >= SURE) & (everyone != everyone.T)
     others = (each * counts[..., None]).amax(1) * (1 - own)
     return window * (1 - (1 - _OTHERS) * others) + _OUTSIDE
 
@@ -69,4 +69,4 @@ def noun_cues(
     own, every = (patches @ nouns.T)[owners, :, torch.arange(len(nouns), device=nouns.device)], patches @ bank.nouns.T
     fit, share = own - every.mean(-1)[owners], own - every.logsumexp(-1)[owners]
     body = crops.cover(people.boxes[:, person], person[None])[0]
-    return cues(fit, share, unit_layers(hidden, tokens), owners, salience, body, around[person]), share
+    return cues(fit, share, likeness(hidden, tokens), owners, salience, body, around[person]), share

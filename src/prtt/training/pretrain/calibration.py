@@ -16,10 +16,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from prtt.core.boxes import iou_matrix
+from prtt.core.classes import OBJECTS
 from prtt.core.errors import PrttError
 from prtt.core.vocabulary import Key
 from prtt.inference.pipeline import Candidates, Pipeline
 from prtt.model.detections import PERSON_CLASS
+from prtt.model.pairs import Pairs
 from prtt.runtime.devices import to_device
 from prtt.scoring.calibrator import Calibrator, as_matrix
 from prtt.scoring.evidence import KINDS
@@ -27,7 +29,8 @@ from prtt.training.data.examples import NO_OBJECT, Example
 
 STATEMENTS = Path(__file__).with_name("statements.csv")
 _VERDICTS = {"true": 1.0, "unsure": 0.25, "false": 0.0}
-_MATCH = 0.5
+_MATCH, _ON = 0.5, 0.3  # IoU
+_PREFERENCE = ("network", "interaction", "object_score", "person_score")
 _PENALTY, _KIND_PENALTY = 0.3, 2.0
 
 
@@ -71,31 +74,35 @@ def read_statements(path: Path, data: Path) -> dict[Path, list[Statements]]:
     return photos
 
 
-def by_statements(people: Sequence[Statements], pipeline: Pipeline, candidates: Candidates) -> Targets:
+def by_statements(
+    people: Sequence[Statements], example: Example | None, pipeline: Pipeline, candidates: Candidates
+) -> Targets:
+    """Where an `example` has COCO's boxes of the photo, a statement about such an object also needs a real box."""
     (rows, entries), pairs, evidence = to_device(
         (candidates.cells, candidates.outputs.pairs, candidates.evidence), torch.device("cpu")
     )
     overlap = iou_matrix(pairs.person_boxes[0].numpy(), [person.box for person in people])[rows.numpy()]
     truth, label = np.full(len(rows), np.nan), np.full(len(rows), -1)
+    real = np.ones(len(rows), bool) if example is None else _real(example, pairs)[rows.numpy()]
     numbers = {key: number for number, key in enumerate(pipeline.table.vocabulary.entries)}
     for number, person in enumerate(people):
         mine = (overlap.argmax(1) == number) & (overlap[:, number] >= _MATCH)
         for key, value in person.truth.items():
             cells = np.flatnonzero(mine & (entries.numpy() == numbers.get(key, -1)))
+            truth[cells[~real[cells]]] = 0
+            cells = cells[real[cells]]
             if value and evidence is not None and len(cells):
                 # The label does not say which box is meant, so it goes to the one that the network prefers.
-                cells = cells[
-                    [
-                        (
-                            evidence["network"]
-                            + evidence["interaction"]
-                            + evidence["object_score"]
-                            + evidence["person_score"]
-                        )[cells].argmax()
-                    ]
-                ]
+                cells = cells[[int(torch.stack([evidence[name][cells] for name in _PREFERENCE]).sum(0).argmax())]]
             truth[cells], label[cells] = value, number * len(numbers) + numbers.get(key, 0)
     return Targets(truth, label)
+
+
+def _real(example: Example, pairs: Pairs) -> np.ndarray:
+    """[Q]: false where the object is of one of COCO's classes, and lies on no labelled box of it."""
+    classes = pairs.object_classes[0].numpy()
+    on_one = (iou_matrix(pairs.object_boxes[0].numpy(), example.boxes) >= _ON) & (classes[:, None] == example.classes)
+    return on_one.any(1) | (classes >= len(OBJECTS))
 
 
 def by_boxes(example: Example, pipeline: Pipeline, candidates: Candidates) -> Targets:

@@ -78,7 +78,7 @@ class DefaultRecipe(VerbTraining):
         objects=OBJECTS,
         verbs=vocabulary.SHIPPED_VERBS,
         features="crops",
-        frozen=FrozenConfig(image_side=900),
+        frozen=FrozenConfig(image_side=832),
         pair_stage=PairedDetectionsConfig(label_sets=2),
     )
     pose: Schedule = Schedule(epochs=7, learning_rate=3e-3, batch_size=24, weight_decay=0.1, clip=5)
@@ -87,6 +87,8 @@ class DefaultRecipe(VerbTraining):
     locator: Schedule = Schedule(epochs=20, learning_rate=4e-3, clip=2)
     reticence: float = Field(1.8, ge=0)
     """Log odds that `everyday` takes off standing about and clothes, which say too little to risk being wrong."""
+    final_side: int = Field(928, ge=128, le=2000)
+    """The finished model's `frozen.image_side`. Small objects gain from more pixels than training needs."""
     final_scoring: ScoringConfig = ScoringConfig(
         object_power=0.5, nms_overlap=0.8, soft_overlap=0.4, rivalry=0.5, threshold=0.4
     )
@@ -103,7 +105,6 @@ class DefaultRecipe(VerbTraining):
         )
         vcoco, hake, vrd = (read_labels(job, job.data / x) for x in (self.files.vcoco, self.files.hake, self.files.vrd))
         statements = calibration.read_statements(job.data / (self.files.statements or calibration.STATEMENTS), job.data)
-        job.depends_on(statements)
 
         frozen, device = self.model.frozen, training_device()
         texts = job.kept("captions", partial(_captions, frozen.siglip, job.max_steps))
@@ -112,7 +113,7 @@ class DefaultRecipe(VerbTraining):
         ranges = job.kept(
             "ranges", lambda: calibrate(frozen, calibration_photos([x.path for x in unseen if x.path], job.max_steps))
         )
-        store = FeatureStore(job.work / "features", network, Backbones(frozen, ranges, device))
+        store = FeatureStore(job.work / "features", network, Backbones(frozen, ranges, device, maps=False))
         pose = _trained(job, "pose", network.pose, partial(self._train_pose, job, store, seen, unseen))
         _trained(job, "locator", network.locator, partial(self._train_locator, job, store, captions, unseen))
 
@@ -130,8 +131,11 @@ class DefaultRecipe(VerbTraining):
             "labels": "V-COCO trainval; HICO-DET train with HAKE's part states; COCO; VRD",
         }
         network.config = network.config.model_copy(update={"scoring": self.final_scoring, "provenance": provenance})
-        cases = list(calibration_cases(store, captions, seen, statements))
-        return Model(network, ranges, texts, calibration.fit_calibrator(cases, self.reticence))
+        cases = list(calibration_cases(store, captions, seen, statements, unseen))
+        calibrator = calibration.fit_calibrator(cases, self.reticence)
+        frozen = frozen.model_copy(update={"image_side": self.final_side})
+        network.config = network.config.model_copy(update={"frozen": frozen})
+        return Model(network, ranges, texts, calibrator)
 
     def _check(self, job: Job) -> None:
         if not job.data.is_dir():
@@ -201,8 +205,12 @@ def calibration_cases(
     captions: Captions,
     vcoco: Sequence[Example],
     statements: dict[Path, list[calibration.Statements]],
+    boxed: Sequence[Example],
 ) -> Iterator[Case]:
-    """V-COCO's photos with DETR's boxes and with their labelled ones, and the photos of the statements."""
+    """V-COCO's photos with DETR's boxes and with their labelled ones, and the photos of the statements.
+
+    Some of the latter are among the `boxed` photos.
+    """
     network, backbones, bank = store.network.eval(), store.backbones, PhraseBank(captions)
     on_vcoco, on_everyday = (
         Pipeline(network, backbones, PhraseTable(network, each, (), bank, captions)).to(backbones.device).eval()
@@ -223,12 +231,12 @@ def calibration_cases(
         for given in (None, Detections(boxes, classes, torch.ones(classes.shape))):
             yield case(on_vcoco, example.path, partial(calibration.by_boxes, example), given)
     table = on_everyday.table
-    usual = table.locate_from
+    usual, examples = table.locate_from, {example.path: example for example in boxed}
     for photo, people in with_progress(list(statements.items()), "Scoring the statements"):
         # Every labelled object is located, however unlikely, as it is when a user types it.
         labelled = usual.new_tensor([any(key in each.truth for each in people) for key in table.vocabulary.entries])
         table.locate_from = usual.masked_fill((labelled > 0) & usual.isfinite(), -torch.inf)
-        yield case(on_everyday, photo, partial(calibration.by_statements, people))
+        yield case(on_everyday, photo, partial(calibration.by_statements, people, examples.get(photo)))
 
 
 def _trained(job: Job, name: str, part: nn.Module | None, train: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
