@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from prtt.core.boxes import Box, intersection, iou_matrix
+from prtt.core.boxes import Box, area, intersection, iou
 from prtt.core.detections import Detections
 from prtt.core.instances import with_instances
 from prtt.core.interactions import Instance, Interaction
@@ -33,7 +33,7 @@ _SOONEST_LOOK = 0.39
 _HINDSIGHT = 0.75  # seconds back in which a key frame corrects carried boxes
 _CHANGED_SHARE = 0.012  # of a person's surroundings
 _NEWCOMER_CELLS = 3  # of the frame's 2,304
-_SAME_THING_IOU = 0.4
+_SAME_THING_IOU, _NESTED = 0.4, 0.7
 _MARGIN = 0.35  # of a person's size: their surroundings, with what they hold
 
 Key = tuple[Track, str, Track | None]
@@ -197,11 +197,9 @@ class Observer:
         if not self._options.get("objects"):
             things = [row for row, each in enumerate(everything) if not each.is_person]
             things.sort(key=lambda row: (row >= len(beside), -everything[row].score))
-            overlaps = iou_matrix(*[[everything[row].box for row in things]] * 2)
             for place, row in enumerate(things):
-                rivals = (things[n] for n in np.flatnonzero(overlaps[place, :place] >= _SAME_THING_IOU))
-                renamed = (n for n in rivals if same[n] == n and everything[n].name != everything[row].name)
-                same[row] = next(renamed, row) if row >= len(beside) else row
+                twins = (n for n in things[:place] if same[n] == n and _one_thing(everything[n], everything[row]))
+                same[row] = next(twins, row) if row >= len(beside) else row
         rows = [row for row in range(len(beside), len(everything)) if same[row] == row]
         matched = self._tracker.match(frame, [everything[row] for row in rows], among=among)
         tracks = dict(enumerate(beside)) | dict(zip(rows, matched, strict=True))
@@ -219,6 +217,14 @@ class Observer:
             if target is not None and not target.is_person:
                 target.holder, target.interest = person, each.score
         return people
+
+
+def _one_thing(first: Instance, second: Instance) -> bool:
+    """One box under two names, or one name on a box and on a part of it."""
+    a, b = np.array(first.box), np.array(second.box)
+    if first.name != second.name:
+        return bool(iou(a, b) >= _SAME_THING_IOU)
+    return bool(intersection(a, b) > _NESTED * min(area(a), area(b)))
 
 
 def _in_hindsight(before: Track, after: Track, frame: Thumbnail, time: float) -> Box:

@@ -31,6 +31,7 @@ class Track:
     name: str | None = None  # under which an object was last reported, of the several that it may have
     visible: bool = True  # the detector found it when it last ran
     lost: bool = False  # it could not be followed into this frame
+    doubtful: bool = False  # a person seen only across others so far: the box may span two people
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))  # pixels a second
     holder: Track | None = None  # for an object, the person who last did most with it
     interest: float = 0.0  # the score of that
@@ -105,13 +106,15 @@ class Tracker:
         people_boxes = boxes[[each.is_person for each in detections]]
         matched = []
         for row, (detection, box) in enumerate(zip(detections, boxes, strict=True)):
+            crowded = detection.is_person and bool((intersection(box, people_boxes) > 0.15 * area(box)).sum() > 1)
             if (known := found[row]) is None or known.visible:  # the caller may give one id twice
                 known = Track(detection, self._time, box, colours[row], frame.template(box), detection.id)
+                known.doubtful = crowded
                 self.tracks.append(known)
             else:
                 # Someone who is partly hidden wears the other's colours.
-                crowded = known.is_person and (intersection(box, people_boxes) > 0.15 * area(box)).sum() > 1
                 known.colours = known.colours if crowded else 0.7 * known.colours + 0.3 * colours[row]
+                known.doubtful &= crowded
                 self._confirm(known, detection, frame)
             matched.append(known)
         return matched
@@ -137,7 +140,7 @@ class Tracker:
         plausible = size * (0.6 + 1.5 * min(self._time - track.detected, 2))
         distance = float(np.linalg.norm(_centre(box) - _centre(track.box))) / plausible
         # When both fit, what was there a moment ago is likelier than what has been gone, as is a surer detection.
-        doubt = 0.15 * (not track.visible) + 0.2 * (1 - detection.score) + 0.4 * renamed
+        doubt = 0.15 * (not track.visible) + 0.2 * (1 - detection.score) + 0.4 * renamed + 0.6 * track.doubtful
         doubt += 0.5 * (track.id is None and not track.is_person)  # a faint track must not oust a reported one
         return distance + looks**2 / 2 + growth / 2 + doubt
 
