@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from prtt import Detector, PrttError
-from prtt.core.boxes import iou_matrix
+from prtt.core.boxes import iou, iou_matrix
 from prtt.core.classes import VCOCO_VERBS
 from prtt.evaluation import evaluate
 from prtt.formats.datasets import read_dataset
@@ -125,7 +125,7 @@ def test_a_mirror_swaps_left_and_right(detector, data):
 
     swapped = []
     dataset = read_dataset(data / "vcoco/val.json")
-    for photo in [x for x in dataset.photos if any(label.verb == "hit_instr" for label in x.labels)][:12]:
+    for photo in [x for x in dataset.photos if any(label.verb == "hit_instr" for label in x.labels)][:24]:
         image = Image.open(dataset.path_of(photo))
         if (plain := hands(image)) and (mirrored := hands(ImageOps.mirror(image))):
             same_place = abs(image.width - mirrored.point[0] - plain.point[0]) < 0.1 * image.width
@@ -150,5 +150,6 @@ def test_how_a_photo_is_stored_does_not_change_what_is_found(detector, portrait,
     if turn:
         image, exif[0x0112] = image.transpose(turn[0]), turn[1]
     image.save(tmp_path / name, exif=exif)
-    found, expected = (detector.predict(source).interactions[0] for source in (tmp_path / name, portrait))
-    assert found.phrase == expected.phrase and found.object_box == pytest.approx(expected.object_box, abs=12)
+    found, expected = (detector.predict(x, only_objects=["tie"]).interactions[0] for x in (tmp_path / name, portrait))
+    assert found.phrase == expected.phrase and found.person_box == pytest.approx(expected.person_box, abs=12)
+    assert iou(found.object_box, expected.object_box) > 0.6  # with or without the knot

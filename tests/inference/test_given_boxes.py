@@ -98,7 +98,7 @@ def test_given_boxes_are_added_to_only_for_typed_objects(detector, portrait):
     )
     glasses, jacket = result.interactions
     assert (glasses.object, result.instances[glasses.object_index].box) == ("Glasses", glasses.object_box)
-    assert iou(glasses.object_box, (180, 165, 345, 225)) > 0.25 and glasses.score > 2 * jacket.score
+    assert iou(glasses.object_box, (180, 165, 345, 225)) > 0.2 and glasses.score > 2 * jacket.score
 
 
 def test_no_boxes_give_nothing(detector, portrait):

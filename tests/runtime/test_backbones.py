@@ -18,14 +18,19 @@ from prtt.runtime.int8_ranges import calibrate_detr
 CPU = torch.device("cpu")
 
 
+def backbones(exact):
+    model = Model.load(SHIPPED)
+    return Backbones(model.network.config.frozen, model.ranges, CPU, exact=exact)
+
+
 @pytest.fixture(scope="module")
 def exact():
-    return Detector.from_pretrained(device="cpu", int8=False).backbones
+    return backbones(exact=True)
 
 
 @pytest.fixture(scope="module")
 def rounded():
-    return Detector.from_pretrained(device="cpu").backbones
+    return backbones(exact=False)
 
 
 def likeness(ours, theirs):

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
 from pydantic import ValidationError
@@ -49,7 +49,7 @@ class Model:
             weights.write_bytes(save(tensors))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path) -> "Model":
         try:
             text, data = (folder / _CONFIG).read_bytes(), (folder / _WEIGHTS).read_bytes()
         except OSError as error:

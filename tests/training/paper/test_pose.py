@@ -48,7 +48,7 @@ def test_the_recipe_writes_a_base(portrait, tmp_path, monkeypatch):
     overrides = ["seen_photos=labels.json", "unseen_photos=labels.json", "frozen.image_side=128"]
     train("detr-pose", tmp_path, tmp_path / "out", max_steps=1, overrides=overrides)
     weights = PoseWeights.load(tmp_path / "out")
-    assert weights.ranges.keys() == PoseWeights.load().ranges.keys()
+    assert weights.ranges.keys() >= PoseWeights.load().ranges.keys()  # the packaged ones leave out the shortcuts
     assert weights.estimator.laterals[0][1].num_batches_tracked == 1
 
 
