@@ -69,7 +69,9 @@ def test_a_trained_detr_is_compiled_with_its_own_weights_and_ranges(exact, portr
     trained.encoder.input_projection.weight.neg_()
     del trained.encoder.layers[1:], trained.decoder.layers[1:]
     frozen = Backbones(exact.config, calibrate_detr(trained, [portrait]), CPU, trained, digest="trained")
-    projected = frozen.detr(pixels)[2]
+    trained.requires_grad_()
+    with torch.inference_mode():  # as in a prediction
+        projected = frozen.detr(pixels)[2]
     assert 0.97 < likeness(projected, trained(pixels)[2]) < 0.99999
     assert likeness(projected, exact.detr(pixels)[2]) < 0
 

@@ -88,7 +88,8 @@ class Compiled:
             inputs = examples()  # before the lock, since they may come from a network that is yet to be compiled
             with _COMPILING:
                 log.info("Compiling %s for this processor (once)", name)
-                module = build()
+                with torch.inference_mode(False), torch.no_grad():  # the exporter cannot take that mode's tensors
+                    module = build()
                 with _blamed("OpenVINO cannot compile it"):
                     converted = _convert(module, inputs, shapes)
                     del module  # each form of the weights is let go of once the next is made, which lowers the peak
