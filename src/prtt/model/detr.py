@@ -125,7 +125,7 @@ class Detr(nn.Module):
 
 
 class DetrQueries(Detr):
-    """For a network that reads no maps: a runtime takes a tenth longer if it must hand them out."""
+    """For a network that reads no maps: a runtime takes longer if it must hand them out."""
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         return super().forward(pixels)[-1:]

@@ -43,7 +43,7 @@ def bert_vectors(source: str, phrases: Sequence[str]) -> Tensor:
 
 
 def _tokeniser(source: str) -> Callable[[list[str]], list[list[int]]]:
-    """SigLIP 2's or SigLIP's. The former is read without `transformers`, which would take seconds and 0.5 GB more."""
+    """SigLIP 2's or SigLIP's. The former is read without `transformers`, which loads it more slowly."""
     settings = json.loads((fetch(source, "tokenizer_config.json") / "tokenizer_config.json").read_bytes())
     if settings.get("tokenizer_class") == "SiglipTokenizer":
         from transformers import SiglipTokenizer

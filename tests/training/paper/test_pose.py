@@ -48,7 +48,8 @@ def test_the_recipe_writes_a_base(portrait, tmp_path, monkeypatch):
     overrides = ["seen_photos=labels.json", "unseen_photos=labels.json", "frozen.image_side=128"]
     train("detr-pose", tmp_path, tmp_path / "out", max_steps=1, overrides=overrides)
     weights = PoseWeights.load(tmp_path / "out")
-    assert weights.ranges.keys() >= PoseWeights.load().ranges.keys()  # the packaged ones leave out the shortcuts
+    shortcuts = {f"detr.encoder.resnet.layer{n}.0.downsample" for n in range(1, 5)}  # the packaged ranges lack these
+    assert weights.ranges.keys() == PoseWeights.load().ranges.keys() | shortcuts
     assert weights.estimator.laterals[0][1].num_batches_tracked == 1
 
 
