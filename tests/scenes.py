@@ -99,7 +99,7 @@ def write_clip(path, images, times=None, *, turn=None, pixel_aspect=None, index_
     options = {"movflags": "+faststart"} if index_first and path.suffix == ".mp4" else {}
     with av.open(str(path), "w", container_options=options) as container:
         stream = container.add_stream("libx264", 10, {"preset": "ultrafast", "crf": "12", "g": "5"})
-        stream.width, stream.height = images[0].size
+        stream.codec_context.width, stream.codec_context.height = images[0].size
         if times:
             stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         if turn:

@@ -27,6 +27,14 @@ def test_sampling_gives_the_right_frames_with_their_times(tmp_path, suffix):
     assert clip.warning is None
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi"])
+def test_tags_that_are_not_utf8_do_not_matter(tmp_path, suffix):
+    path = write_clip(tmp_path / f"walk{suffix}", WALK)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    assert len(list(Clip(path).frames())) == len(WALK)
+
+
 def test_uneven_frame_times_are_kept(tmp_path):
     times = [0, 0.04, 0.5, 0.55, 2.25, 2.3]
     clip = Clip(write_clip(tmp_path / "uneven.mp4", WALK[:6], times))
@@ -120,7 +128,7 @@ def test_a_missing_camera_gets_one_line(tmp_path):
 def test_the_fields_of_an_interlaced_frame_are_not_shown_as_a_comb(tmp_path):
     with av.open(str(tmp_path / "tv.mpg"), "w") as container:
         stream = container.add_stream("mpeg2video", 25, {"flags": "+ilme+ildct", "b": "4M"})
-        stream.width, stream.height = 192, 96
+        stream.codec_context.width, stream.codec_context.height = 192, 96
         for step in range(6):
             woven = np.array(scene(24 * step, holding=False))
             woven[1::2] = np.asarray(scene(24 * step + 12, holding=False))[1::2]

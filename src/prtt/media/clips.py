@@ -29,10 +29,11 @@ class Clip:
 
     def __init__(self, path: str | os.PathLike[str], *, name: str | None = None) -> None:
         """`name` stands for the path in results and messages."""
-        if is_url(path):
-            raise PrttError(f"cannot read {without_secrets(os.fspath(path))}: a Clip is a file; for a URL, use Stream")
         self.path = Path(path)
-        self.name = os.fspath(path) if name is None else name
+        shown = os.fspath(path) if os.path.exists(path) else without_secrets(os.fspath(path))  # noqa: PTH110
+        if is_url(path):
+            raise PrttError(f"cannot read {shown}: a Clip is a file; for a URL, use Stream")
+        self.name = shown if name is None else name
         self.warning: str | None = None
         self.end: float | None = None
         """When the last readable frame ends, once the file has been read that far."""
@@ -64,9 +65,7 @@ class Clip:
             with self.open_file() as file:
                 if not file.peek(1):
                     raise PrttError(f"cannot read {self.name}: the file is empty")
-                with av.open(
-                    file, "r", options=DECODER_OPTIONS, container_options=_CONFINED, metadata_errors="replace"
-                ) as container:
+                with av.open(file, "r", options=DECODER_OPTIONS, container_options=_CONFINED) as container:
                     yield Decoding(container, self.name)
         except av.FFmpegError as error:
             raise PrttError(

@@ -103,7 +103,7 @@ class Decoding:
             for packet in self.container.demux():
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                     self._reached = max(self._reached, float((stamp + (packet.duration or 0)) * packet.time_base))
-                if packet.stream.index == self._stream.index and packet.size:
+                if packet.stream_index == self._stream.index and packet.size:
                     if packet.is_keyframe and self.format == "mpegts":
                         broken.clear()
                     self._damaged |= len(broken) == _JOIN_PACKETS and broken[0]

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 if TYPE_CHECKING:
-    import av
+    import av.filter
 
 USUAL_RATE = 25.0  # what FFmpeg assumes for a stream that states none
 
@@ -51,7 +51,7 @@ def displayed(frames: Iterable[TimedFrame], fps: float | None, pixel_aspect: flo
 
 def filter_chain(like: "av.VideoFrame", *filters: tuple[str, str]) -> "av.filter.Graph":
     """FFmpeg's filters in a row, by name and options, for frames of one size and format."""
-    import av
+    import av.filter
 
     graph = av.filter.Graph()
     source = f"video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/25:pixel_aspect=1"

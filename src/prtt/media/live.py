@@ -116,7 +116,7 @@ class Camera(LiveSource):
         self.name = f"camera:{device}"
         self._driver = driver or _DRIVERS.get(sys.platform, "v4l2")
         self._address = str(device)
-        if "://" in self._address:
+        if "://" in self._address or without_secrets(self._address) != self._address:
             raise PrttError(f"{without_secrets(self._address)} is a stream, not a camera: give the URL by itself")
         if self._driver == "v4l2" and self._address.isdecimal():
             self._address = f"/dev/video{device}"
@@ -217,7 +217,7 @@ def _opened(address: str, name: str, driver: str | None, options: dict[str, str]
         import av
     began = monotonic()
     try:
-        container = av.open(address, "r", driver, DECODER_OPTIONS, options, metadata_errors="replace", timeout=timeout)
+        container = av.open(address, "r", driver, DECODER_OPTIONS, options, timeout=timeout)
     except (av.FFmpegError, ValueError) as error:
         reason = (getattr(error, "strerror", None) or "this system cannot read it").lower()
         if monotonic() - began >= timeout:  # which FFmpeg's RTSP calls invalid data

@@ -26,13 +26,13 @@ def write_mp4(path: Path, rate: float) -> Iterator[Callable[[Image.Image, float]
     def add(image: Image.Image, time: float) -> None:
         nonlocal last_tick
         if last_tick < 0:
-            stream.width, stream.height = (side + side % 2 for side in image.size)  # 4:2:0 needs even sides
-        elif abs(image.width / image.height - stream.width / stream.height) > 0.05:  # the source changed its shape
-            image = ImageOps.pad(image, (stream.width, stream.height))
+            codec.width, codec.height = (side + side % 2 for side in image.size)  # 4:2:0 needs even sides
+        elif abs(image.width / image.height - codec.width / codec.height) > 0.05:  # the source changed its shape
+            image = ImageOps.pad(image, (codec.width, codec.height))
         frame = reformatter.reformat(
             av.VideoFrame.from_image(image),
-            stream.width,
-            stream.height,
+            codec.width,
+            codec.height,
             "yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
@@ -49,8 +49,8 @@ def write_mp4(path: Path, rate: float) -> Iterator[Callable[[Image.Image, float]
             # No B-frames: with uneven frame times, they make the stated length wrong.
             options = {"crf": "21", "preset": "veryfast", "bf": "0"}
             stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options)
-            stream.pix_fmt = "yuv420p"
             codec = stream.codec_context
+            codec.pix_fmt = "yuv420p"
             stream.time_base = codec.time_base = _TICK
             codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
             yield add
