@@ -62,8 +62,10 @@ class Overlaps(NamedTuple):
 
     def without_vaguer(self, scores: Tensor) -> Tensor:
         """ "Reads" gives way to "reads book" if that is about as sure, and lends it its score."""
-        linked = (self.same_person & self.alone[:, None] & ~self.alone)[..., None]  # [vague, specific, 1]
-        specific = (linked * scores).amax(1)
-        yields = (specific >= _WITH_OBJECT_SHARE * scores) & (specific > 0)
-        heir = linked & yields[:, None] & (scores == specific[:, None])
-        return torch.maximum(scores * ~yields, (heir * scores[:, None]).amax(0))
+        alone, group = self.alone[:, None], self.same_person.int().argmax(1)[:, None].expand_as(scores)
+        vague, specific = (
+            torch.zeros_like(scores).scatter_reduce(0, group, scores * rows, "amax").gather(0, group)
+            for rows in (alone, ~alone)
+        )
+        yields = (specific >= _WITH_OBJECT_SHARE * vague) & (specific > 0)
+        return torch.where(alone, scores * ~yields, torch.maximum(scores, vague * (yields & (scores == specific))))
