@@ -99,3 +99,16 @@ def test_a_recorders_folder_is_read_whatever_the_names_and_the_rest_is_counted(r
     counts = Counter(Path(json.loads(line)["image"]).name for line in out.splitlines())
     assert counts == {"a.ts": 5, "b.asf": 5, "c.h264": 5, "d.001": 5, "e.gif": 5, "still.gif": 1}
     assert (code, err) == (0, "Left out of in, as neither photo nor video: 3 other files (2 .txt, 1 .ts)\n")
+
+
+def test_a_cameras_address_without_a_scheme_is_refused_without_its_password(run):
+    code, out, err = run("camera:admin:hunter2@cam/1")
+    assert code == 1
+    assert "starts with rtsp://" in err
+    assert "hunter2" not in out + err
+
+
+def test_a_summary_that_cannot_be_written_is_refused_before_any_work(run, fake):
+    code, _, err = run(*photos("a.png"), "--summary", "a.png/summary.csv")
+    assert (code, fake.seen) == (1, [])
+    assert "not a folder" in err

@@ -18,7 +18,7 @@ import pytest
 
 from prtt import PrttError
 from prtt.media.addresses import without_secrets
-from prtt.video import Clip, Stream, VideoAnalysis
+from prtt.video import Camera, Clip, Stream, VideoAnalysis
 from tests.scenes import SceneDetector, box_of, scene, write_clip
 from tests.video.servers import PASSWORD, RtspCamera, has_rtsp_server, web_server
 
@@ -107,6 +107,8 @@ def test_no_error_or_traceback_shows_the_password(camera):
         (Stream, camera.url + "-none", "404"),
         (Stream, camera.url.replace("rtsp", "ftp"), "starts with"),
         (Clip, camera.url, "use Stream"),
+        (Clip, Path(camera.url), "no such file"),
+        (Camera, camera.url.removeprefix("rtsp://"), "not a camera"),
     ]:
         with pytest.raises(PrttError, match=reason) as caught:
             opener(url)

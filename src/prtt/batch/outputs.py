@@ -10,7 +10,7 @@ from prtt.batch.lines import STDOUT, is_plain_file
 from prtt.batch.sources import MEDIA_SUFFIXES, Source
 from prtt.core import table
 from prtt.core.errors import PrttError
-from prtt.core.files import output_suffix, refuse_overwrite
+from prtt.core.files import output_suffix, refuse_overwrite, refuse_unwritable
 from prtt.core.text import csv_text
 from prtt.result import Result
 from prtt.runtime.processes import ProcessGroup
@@ -72,6 +72,7 @@ class Outputs:
             from prtt.video.event_files import SUFFIXES
 
             output_suffix(path, SUFFIXES)
+            refuse_unwritable(path)
         if self.events and all(source.kind == "photo" for source in sources):
             raise PrttError("--events needs a video or a camera; for photos, use --jsonl, --csv or --summary")
         if self.events and group.size > 1 and any(source.kind == "stream" for source in sources):

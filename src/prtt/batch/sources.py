@@ -85,6 +85,8 @@ def _expand(
     path = Path(argument)
     if is_url(address := argument.removeprefix(CAMERA_PREFIX)):
         yield address, "stream", Path(re.sub(r"\W+", "-", without_secrets(address)).strip("-"))
+    elif argument.startswith(CAMERA_PREFIX) and (shown := without_secrets(address)) != address:
+        problem(f"cannot open {shown}: a network camera's URL starts with rtsp://, http:// or https://")
     elif argument.startswith(CAMERA_PREFIX):
         yield argument, "camera", Path(re.sub(r"\W+", "-", argument))
     elif not os.path.exists(argument):  # noqa: PTH110 (Path.exists raises for a name that is too long)

@@ -71,6 +71,13 @@ def output_suffix(path: Path, known: Collection[str]) -> str:
     return path.suffix.lower()
 
 
+def refuse_unwritable(path: Path) -> None:
+    """Raise now if `atomic_path` is sure to fail at the end of a long run."""
+    folder = next(each for each in path.absolute().parents if os.path.exists(each))  # noqa: PTH110 (never raises)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise PrttError(f"cannot write {path}: {folder} is not a folder that you may write to")
+
+
 def refuse_overwrite(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
     """Raise if an output would replace an input or another output, or is a folder. None stands for no file."""
     taken = {os.path.realpath(path) for path in inputs if path is not None}
