@@ -5,7 +5,7 @@ from prtt.core import vocabulary
 from prtt.core.classes import OBJECTS
 from prtt.core.folding import folded
 from prtt.core.phrases import articles, noun, phrases
-from prtt.core.wording import caption, parse, phrase
+from prtt.core.wording import caption, parse, phrase, words
 from prtt.model.folder import SHIPPED, Model
 
 
@@ -14,6 +14,13 @@ def test_everyday_has_every_phrase_of_its_table_once_and_the_model_has_their_emb
     assert len(set(said)) == len(said) > 2000 and set(OBJECTS) <= set(articles())
     assert set(said) <= {entry.caption for entry in vocabulary.everyday().entries.values()}
     assert set(vocabulary.stored_captions()) == set(Model.load(SHIPPED).captions)
+
+
+def test_the_benchmarks_bring_no_violence_into_everyday():
+    done_to_people = {words(*key) for key in vocabulary.everyday().entries if key[1] == "person"}
+    harmless = {"greet", "hold", "look at", "lie on", "sit on"}
+    assert done_to_people - {each.words for each in phrases() if each.object == "person"} <= harmless
+    assert ("stab", "person") in vocabulary.hico().entries
 
 
 @pytest.mark.parametrize(

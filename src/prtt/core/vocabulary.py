@@ -48,6 +48,24 @@ HICO_EQUIVALENT = {
 # What `everyday` leaves out of HICO-DET: other words for ride, hold, drink from and look at, and a `carry` that
 # the labels give to anything held.
 _SYNONYMS = {"straddle", "wield", "sip", "inspect", "carry", NO_INTERACTION}
+# It also leaves out what would accuse someone, and what says something else in English than it does there.
+_UNFIT = {
+    "stab",
+    "tag",
+    "hunt",
+    "lick",
+    "block",
+    "blow",
+    "lose",
+    "pay",
+    "run",
+    "set",
+    "slide",
+    "stick",
+    "toast",
+    "wave",
+}
+_MISREAD = {("open", "book"), ("read", "laptop"), ("hold", "horse"), ("hold", "elephant")}
 # Without `smile`, which neither boxes nor keypoints show.
 _WITHOUT_OBJECT = ("stand", "walk", "run", "sit_instr", "lay_instr", "jump_instr")
 _ANY_OBJECT = ("hold", "wear", "use", "sit_on")  # what is asked about a noun that no phrase has
@@ -126,14 +144,7 @@ def hico() -> Vocabulary:
 @cache
 def everyday() -> Vocabulary:
     """The phrases of daily life, and what the two benchmarks taught the network beyond them, in plain words."""
-    taught: dict[Key, tuple[str, ...]] = {key: key[:1] for key in hico().entries if key[0] not in _SYNONYMS}
-    actions = {role.verb: role.action for role in VCOCO_CLASSES}
-    for source, name in _vcoco_keys():
-        verb = HICO_EQUIVALENT.get(source, actions[source])
-        if source == "look_obj" and (verb, name) not in taught:
-            verb = "look"
-        if source in _WITHOUT_OBJECT if name is None else source != "point_instr":
-            taught[verb, name] = (*taught.get((verb, name), ()), source)
+    taught = _taught()
     entries = {key: _trained(key, sources, NEVER) for key, sources in taught.items()}
     said = {entry.caption: key for key, entry in entries.items()}
     for each in phrases():
@@ -141,6 +152,23 @@ def everyday() -> Vocabulary:
         key = said.get(text, (_IDS.get(each.words, each.words.replace(" ", "_")), each.object))
         entries[key] = Entry(taught.get(key) or _by_name(*key), text, each.rarity, LIKELY)
     return Vocabulary("everyday", entries)
+
+
+def _taught() -> dict[Key, tuple[str, ...]]:
+    """The benchmarks' classes that `everyday` takes, with the network's verbs behind each."""
+    taught: dict[Key, tuple[str, ...]] = {key: key[:1] for key in hico().entries if key[0] not in _SYNONYMS | _UNFIT}
+    actions = {role.verb: role.action for role in VCOCO_CLASSES}
+    for source, name in _vcoco_keys():
+        verb = HICO_EQUIVALENT.get(source, actions[source])
+        if source == "look_obj" and (verb, name) not in taught:
+            verb = "look"
+        if source == "cut_obj" and (verb, name) not in taught:  # V-COCO's takes any object, people too
+            continue
+        if source in _WITHOUT_OBJECT if name is None else source != "point_instr":
+            taught[verb, name] = (*taught.get((verb, name), ()), source)
+    for name in ("skateboard", "snowboard", "skis"):
+        taught["jump_on", name] = taught.pop(("jump", name))
+    return {key: sources for key, sources in taught.items() if key not in _MISREAD}
 
 
 def _by_name(verb: str, name: str | None) -> tuple[str, ...]:
