@@ -29,7 +29,8 @@ from prtt.result import Result
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.devices import batch_size, choose_device
 
-_FAST_SIDE, _FAST_CROPS_SIDE = 0.6, 0.4  # shares of the model's own side: crops make up for a smaller one
+_FAST_SIDE, _FAST_CROPS_SIDE = 0.6, 0.35  # shares of the model's own side: crops make up for a smaller one
+_FAST_CROP_SIDE, _FAST_POSED = 192, 4
 _FAST_PAIRS = {"max_pairs": 32, "min_score": 0.15}
 _READERS = 8
 ObjectDetector = Callable[[Image.Image], Any]
@@ -90,7 +91,7 @@ class Detector:
 
         Args:
             device: `auto` takes a CUDA GPU if there is one.
-            fast: trade a little accuracy for speed: a smaller image for DETR, fewer pairs, and one crop for everyone.
+            fast: trade a little accuracy for speed: smaller images, fewer pairs, and one crop for everyone.
             int8: run DETR and SigLIP in 8 bits through OpenVINO, or in 16 on a GPU. Otherwise PyTorch runs them in 32.
             detector: in place of DETR, a `transformers` detector by name or folder, or a function from a PIL image to
                 its detections.
@@ -253,6 +254,8 @@ def faster(model: Model) -> Model:
     appearance = config.appearance and config.appearance.model_copy(update={"crops": 1 if config.on_crops else 2})
     if config.on_crops:
         stage = stage.model_copy(update=_FAST_PAIRS)
+        frozen = frozen.model_copy(update={"crop_side": _FAST_CROP_SIDE})
+        config = config.model_copy(update={"max_posed": _FAST_POSED})
     if config.test_size is not None:
         stage = stage.model_copy(update={"test_size": tuple(round(share * side) for side in config.test_size)})
     network.config = config.model_copy(update={"frozen": frozen, "appearance": appearance, "pair_stage": stage})

@@ -47,7 +47,7 @@ def extract_features(
         people, things = people.trimmed(), things.trimmed()
     if config.appearance is not None and (not trim or people.scores.any()):
         windows, owners = choose_windows(people.boxes, people.scores, sizes, config.appearance.crops, trim)
-        seen = runners.siglip(cut_out(pixels, windows, sizes))
+        seen = runners.siglip(cut_out(pixels, windows, sizes, config.frozen.crop_side))
         scene = scene._replace(crops=Crops(windows, owners, *(field[None] for field in seen)))
     return Features(scene, None, people, things, proposals)
 

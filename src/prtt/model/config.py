@@ -22,6 +22,8 @@ class FrozenConfig(Settings):
     bert: str = "google-bert/bert-base-uncased"
     image_side: int = Field(700, ge=128, le=2000)
     """DETR sees each photo at about this many pixels squared."""
+    crop_side: int = Field(224, ge=96, le=224, multiple_of=16)
+    """SigLIP sees each crop at this many pixels squared. It was trained at 224."""
 
 
 class PairedDetectionsConfig(Settings):
@@ -111,6 +113,8 @@ class ModelConfig(Settings):
     pair_stage: PairedDetectionsConfig | LearnedQueriesConfig = Field(PairedDetectionsConfig(), discriminator="kind")
     features: Literal["detr", "crops"] = "detr"
     """What pose, part regions and the category decoder read: DETR's maps, or SigLIP's of each person's crop."""
+    max_posed: PositiveInt = 40
+    """How many people of a photo get a pose, and with it body parts."""
     pose_model: str | None = None
     """A `transformers` pose model, by name or folder, to use in place of the built-in estimator."""
     parts: PartsConfig | None = PartsConfig()

@@ -10,7 +10,7 @@ from torch import Tensor
 from prtt.model.detections import sure
 from prtt.nn.boxes import areas, around, centres, shared_area, sides, take
 from prtt.nn.roi import cells_in, roi_align
-from prtt.pretrained.siglip import GRID, SIDE
+from prtt.pretrained.siglip import GRID
 
 _MARGIN, _MAX_STRETCH = 1.4, 1.4
 _MIN_SIDE = 0.22  # of the photo's long side: a smaller crop would only enlarge blur
@@ -106,8 +106,8 @@ def choose_windows(people: Tensor, scores: Tensor, sizes: Tensor, limit: int, tr
     return chosen, torch.where(found, owners, closest)
 
 
-def cut_out(pixels: Tensor, windows: Tensor, sizes: Tensor) -> Tensor:
-    """SigLIP's inputs [V, 3, 224, 224] from the bytes [1, 3, H, W] of a photo. Four samples a pixel avoid aliasing."""
+def cut_out(pixels: Tensor, windows: Tensor, sizes: Tensor, side: int) -> Tensor:
+    """SigLIP's inputs [V, 3, side, side] from a photo's bytes [1, 3, H, W]. Four samples a pixel avoid aliasing."""
     # Each colour as a photo of its own, since PyTorch samples one photo on one thread.
     colours, shares = pixels.transpose(0, 1).float(), windows / sizes.repeat(1, 2)[:, None]
-    return F.avg_pool2d(roi_align(colours, shares, 2 * SIDE, 2 * SIDE)[:, :, 0], 2).transpose(0, 1)
+    return F.avg_pool2d(roi_align(colours, shares, 2 * side, 2 * side)[:, :, 0], 2).transpose(0, 1)

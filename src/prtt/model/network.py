@@ -26,7 +26,7 @@ from prtt.nn.boxes import centres, take
 from prtt.nn.layers import Mlp
 from prtt.pretrained.siglip import EMBEDDING
 
-_MAX_POSED, _WORTH_A_POSE = 40, 0.04
+_WORTH_A_POSE = 0.04
 Pose = Callable[[Tensor], Tensor]
 """Keypoints [B, P, 17, 3] for person boxes [B, P, 4]."""
 
@@ -162,7 +162,7 @@ class Prtt(nn.Module):
             return known
         if people.keypoints is not None and (known[..., 2] > 0).any(2).all():
             return known
-        boxes = people.boxes[:, :_MAX_POSED]
+        boxes = people.boxes[:, : self.config.max_posed]
         estimated = self.pose(scene, boxes) if pose is None else pose(boxes)
         estimated = F.pad(estimated, (0, 0, 0, 0, 0, known.shape[1] - boxes.shape[1]))
         return torch.where((known[..., 2:] > 0).any(2, keepdim=True), known, estimated)
@@ -175,7 +175,7 @@ class Prtt(nn.Module):
         if self.part_states is None:
             return people.new_zeros(*people.shape[:2], KEYPOINT_COUNT, 3)
         need = ((pairs.person_index[:, None] == rows[:, None]) * chance[:, None]).amax(-1)
-        need, chosen = need.topk(min(_MAX_POSED, len(rows)), 1)
+        need, chosen = need.topk(min(self.config.max_posed, len(rows)), 1)
         if trim:
             count = max(1, int((need > _WORTH_A_POSE).sum(1).max()))
             need, chosen = need[:, :count], chosen[:, :count]

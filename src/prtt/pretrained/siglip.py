@@ -1,5 +1,6 @@
 """SigLIP's image tower and its pooling head, apart, so that one pass of the tower describes any number of regions."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self, TypeVar
@@ -69,19 +70,29 @@ class Siglip(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For crops [V, 3, 224, 224] (RGB from 0 to 255), three descriptions of each of the 196 patches.
 
+        A smaller crop has fewer patches to compute, and their descriptions are spread over the same 196.
+
         Returns:
             tokens [V, 196, 768]: the values of the pooling attention.
             salience [V, 196, 12]: its logits.
             hidden [V, 196, 1536]: two middle layers, which still know where things are.
         """
         x = self.patch_embedding(pixels.to(self.salience.weight.dtype) / 127.5 - 1)
-        x, hidden = map_to_tokens(x) + self.position_embedding.weight, []
+        x, hidden = map_to_tokens(x) + _on_grid(self.position_embedding.weight[None], x.shape[-1], "bicubic"), []
         for number, layer in enumerate(self.layers, 1):
             x = layer(x)
             if number in _TAPPED:
                 hidden.append(F.layer_norm(x, [EMBEDDING]))
         x = self.post_layernorm(x)
-        return self.values(x), self.salience(x), torch.cat(hidden, -1)
+        return _on_grid(self.values(x)), _on_grid(self.salience(x)), _on_grid(torch.cat(hidden, -1))
+
+
+def _on_grid(tokens: Tensor, side: int = GRID, mode: str = "bilinear") -> Tensor:
+    """The tokens [V, N, C] of a square grid, resampled to [V, side x side, C]."""
+    if tokens.shape[1] == side**2:
+        return tokens
+    maps = tokens.unflatten(1, (math.isqrt(tokens.shape[1]), -1)).permute(0, 3, 1, 2)
+    return map_to_tokens(F.interpolate(maps, (side, side), mode=mode))
 
 
 def pooled(tokens: Tensor, salience: Tensor, weights: Tensor) -> Tensor:

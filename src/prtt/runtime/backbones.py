@@ -15,7 +15,7 @@ from prtt.model.config import FrozenConfig
 from prtt.model.detr import Detr, DetrQueries, substate
 from prtt.nn.resizing import fitted_size, input_size, to_pixels
 from prtt.pretrained import siglip
-from prtt.pretrained.siglip import EMBEDDING, SIDE, Siglip, SiglipHead
+from prtt.pretrained.siglip import EMBEDDING, Siglip, SiglipHead
 from prtt.runtime.compiled_cache import has_entries
 from prtt.runtime.openvino_runtime import Runner
 from prtt.runtime.quantisation import Ranges
@@ -112,11 +112,12 @@ class Backbones:
 
         with self._loading:
             if self._siglip is None:
-                tower = runner("siglip", Siglip, lambda: sample_pixels(SIDE, SIDE).float(), [1, 3, SIDE, SIDE])
+                size = [self.config.crop_side] * 2
+                tower = runner("siglip", Siglip, lambda: sample_pixels(*size).float(), [1, 3, *size])
                 head = runner(
                     "siglip_head",
                     SiglipHead,
-                    lambda: tower(sample_pixels(SIDE, SIDE).float())[0][:, :_HEAD_ROWS],
+                    lambda: tower(sample_pixels(*size).float())[0][:, :_HEAD_ROWS],
                     [1, _HEAD_ROWS, EMBEDDING],
                 )
                 self._siglip = tower, partial(_in_blocks, head)
