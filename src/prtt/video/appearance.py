@@ -66,15 +66,6 @@ class Thumbnail:
         patch, weights = self.patch(box, (12, 24)), _centred(24, 12)
         return np.concatenate([_histogram(patch[half], weights[half]) for half in (np.s_[:12], np.s_[12:])]) / 2
 
-    def changed_cells(self, earlier: "Thumbnail", ignoring: list[np.ndarray]) -> int:
-        """How many cells of the frame differ from `earlier`, away from the boxes `ignoring`."""
-        cells = changed(self.grid, earlier.grid)
-        for box in ignoring:
-            scaled = box * np.tile(np.divide(_GRID, self.size), 2) + (-1, -1, 2, 2)
-            x1, y1, x2, y2 = scaled.clip(0).astype(int)
-            cells[y1:y2, x1:x2] = False
-        return int(cells.sum())
-
     def is_cut_from(self, previous: "Thumbnail", seconds: float) -> bool:
         """A cut changes the colours and the layout of much of the frame, and at once.
 

@@ -1,7 +1,8 @@
 """When to run the network. Most frames are much like the one before, and what was found there is carried along.
 
-A key frame gets a whole prediction. In between, only people whose surroundings have changed are looked at again, in
-their tracked boxes, which skips the object detector. With the caller's boxes there are no key frames.
+A key frame gets a whole prediction. With the caller's boxes there are no key frames: only people whose surroundings
+have changed are looked at again. Our own carried boxes get no such look, since its scores would differ from a key
+frame's, which also has faint detections and located objects.
 """
 
 from __future__ import annotations
@@ -26,13 +27,13 @@ from prtt.video.tracking import Track, Tracker, kept_inside
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
 
-# Seconds since the last key frame before there is another: for a lost track, for a change away from the tracks, for
-# any change, and in a still scene. A look costs less than a third as much, so it may come sooner.
-_IF_LOST, _IF_NEWCOMER, _IF_CHANGED, _LATEST = 0.49, 0.79, 1.19, 1.99
+# Seconds since the last key frame before there is another: after any change, and in a still scene. A look at given
+# boxes costs a third as much, so it may come sooner.
+_IF_CHANGED, _LATEST = 0.49, 1.99
 _SOONEST_LOOK = 0.39
 _HINDSIGHT = 0.75  # seconds back in which a key frame corrects carried boxes
 _CHANGED_SHARE = 0.012  # of a person's surroundings
-_NEWCOMER_CELLS = 3  # of the frame's 2,304
+_CHANGED_CELLS = 3  # of the frame's 2,304
 _SAME_THING_IOU, _NESTED = 0.4, 0.7
 _MARGIN = 0.35  # of a person's size: their surroundings, with what they hold
 
@@ -90,9 +91,8 @@ class Observer:
             people = self._look(image, frame, time, self._due(frame, time), {})
         elif self._needs_key_frame(frame, time):
             people = self._key(image, frame, time)
-        else:  # a model with learned queries takes no boxes, and a lost track has none worth a look
-            can_look = self._detector.config.geometry and not self._lost
-            people = self._look(image, frame, time, self._due(frame, time) if can_look else [], {})
+        else:
+            people = []
         instances = {track: track.instance for track in self._tracker.visible}
         before = self._surroundings
         self._surroundings = {track: _surroundings(frame, track) for track in instances if track.is_person}
@@ -111,15 +111,10 @@ class Observer:
         return any(each.lost and (each.is_person or each.id is not None) for each in self._tracker.visible)
 
     def _needs_key_frame(self, frame: Thumbnail, time: float) -> bool:
-        age, tracks = time - self._key_time, self._tracker.visible
+        age = time - self._key_time
         if self._every_frame or self._key_frame is None or age > _LATEST:
             return True
-        if self._lost:
-            return age > _IF_LOST
-        if age < _IF_NEWCOMER:
-            return False
-        known = [] if age > _IF_CHANGED else [box for x in tracks for box in (x.box, np.array(x.detection.box))]
-        return frame.changed_cells(self._key_frame, known) >= _NEWCOMER_CELLS
+        return age > _IF_CHANGED and (self._lost or changed(frame.grid, self._key_frame.grid).sum() >= _CHANGED_CELLS)
 
     def _due(self, frame: Thumbnail, time: float) -> list[Track]:
         """The people who need a new look."""
