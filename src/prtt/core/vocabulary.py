@@ -65,7 +65,7 @@ _UNFIT = {
     "toast",
     "wave",
 }
-_MISREAD = {("open", "book"), ("read", "laptop"), ("hold", "horse"), ("hold", "elephant")}
+_MISREAD = {("open", "book"), ("read", "laptop")}
 # Without `smile`, which neither boxes nor keypoints show.
 _WITHOUT_OBJECT = ("stand", "walk", "run", "sit_instr", "lay_instr", "jump_instr")
 _ANY_OBJECT = ("hold", "wear", "use", "sit_on")  # what is asked about a noun that no phrase has
