@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import repeat
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,3 +28,10 @@ def mapped_ahead(
             if len(pending) > ahead:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+def read_ahead(items: Generator[T, None, None], ahead: int) -> Generator[T, None, None]:
+    """`items`, none of which is None, made on another thread. Closing this closes them."""
+    with closing(items), closing(mapped_ahead(lambda _: next(items, None), repeat(None), ahead, 1)) as made:
+        while (item := next(made)) is not None:
+            yield item

@@ -11,6 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from prtt.core.ahead import read_ahead
 from prtt.core.errors import PrttError
 from prtt.media.addresses import is_url
 from prtt.media.clips import Clip
@@ -24,6 +25,8 @@ from prtt.video.totals import PersonTotals
 
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
+
+_AHEAD = 3  # frames of a file, decoded while the network runs
 
 
 class VideoAnalysis:
@@ -106,7 +109,8 @@ class VideoAnalysis:
             yield from results
 
     def _results(self, pictures: deque[Frame]) -> Generator[Result, None, None]:
-        with closing(self.source.frames(self._fps)) as frames:
+        frames = self.source.frames(self._fps)  # a live source reads on a thread of its own
+        with closing(read_ahead(frames, _AHEAD) if isinstance(self.source, Clip) else frames) as frames:
             for frame in takewhile(lambda frame: not self._stopped and frame.time < self._until, frames):
                 pictures.append(frame)
                 self._on_update(update := self._tracker.update(frame.image, frame.time, number=frame.number))

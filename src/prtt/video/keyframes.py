@@ -27,9 +27,9 @@ from prtt.video.tracking import Track, Tracker, kept_inside
 if TYPE_CHECKING:
     from prtt.inference.detector import Detector
 
-# Seconds since the last key frame before there is another: after any change, and in a still scene. A look at given
-# boxes costs a third as much, so it may come sooner.
-_IF_CHANGED, _LATEST = 0.49, 1.99
+# Seconds since the last key frame before there is another: for a lost track, for any change, and in a still scene.
+# A look at given boxes costs a third as much, so it may come sooner.
+_IF_LOST, _IF_CHANGED, _LATEST = 0.49, 0.7, 1.99
 _SOONEST_LOOK = 0.39
 _HINDSIGHT = 0.75  # seconds back in which a key frame corrects carried boxes
 _CHANGED_SHARE = 0.012  # of a person's surroundings
@@ -114,7 +114,9 @@ class Observer:
         age = time - self._key_time
         if self._every_frame or self._key_frame is None or age > _LATEST:
             return True
-        return age > _IF_CHANGED and (self._lost or changed(frame.grid, self._key_frame.grid).sum() >= _CHANGED_CELLS)
+        if self._lost:
+            return age > _IF_LOST
+        return age > _IF_CHANGED and bool(changed(frame.grid, self._key_frame.grid).sum() >= _CHANGED_CELLS)
 
     def _due(self, frame: Thumbnail, time: float) -> list[Track]:
         """The people who need a new look."""
