@@ -32,3 +32,13 @@ def test_siglip_gives_what_transformers_gives(portrait):
     ours = SiglipHead.from_pretrained(NAMES.siglip)(pooled(tokens, salience, torch.ones(1, 196))[None])[0][0]
     theirs = transformers.SiglipVisionModel.from_pretrained(NAMES.siglip).eval()(pixels / 127.5 - 1).pooler_output
     torch.testing.assert_close(ours, F.normalize(theirs, dim=-1), atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_a_smaller_crop_gives_what_transformers_gives_on_the_usual_grid(portrait):
+    pixels = to_pixels(portrait, (192, 192))[None]
+    hidden = Siglip.from_pretrained(NAMES.siglip)(pixels)[2]
+    tower = transformers.SiglipVisionModel.from_pretrained(NAMES.siglip).eval()
+    fifth = tower(pixels / 127.5 - 1, interpolate_pos_encoding=True, output_hidden_states=True).hidden_states[5]
+    theirs = F.interpolate(F.layer_norm(fifth, [768]).mT.unflatten(2, (12, 12)), (14, 14), mode="bilinear")
+    torch.testing.assert_close(hidden[..., :768], theirs.flatten(2).mT, atol=1e-3, rtol=0)
