@@ -62,6 +62,15 @@ def test_a_blip_is_no_event():
     assert play(holding("....H...."), every_frame=True)[0].events == []
 
 
+def test_a_doubtful_last_look_is_no_event():
+    images = [stage((130, 100) if n >= 12 else None, red=100 + n) for n in range(16)]
+    detector = StageDetector()
+    relate = detector.relate
+    detector.relate = lambda *given: (replace(each, score=min(each.score, 0.37)) for each in relate(*given))
+    assert play(images, detector)[0].events == []
+    assert play(images)[0].events
+
+
 def test_an_event_outlasts_a_loss_of_its_object_but_not_as_long_a_pause_in_its_sight():
     lost, _, _ = play(holding("H" * 10 + "." * 10 + "H" * 10))
     assert spans(lost.events) == [(1, "hold", 0, 6)]

@@ -273,14 +273,13 @@ def test_the_keyboard_opens_the_sample_and_never_loses_its_place(page, fake):
 def test_a_clip_has_events_and_totals_that_follow_the_threshold(page, client, clip):
     page.locator("#verbs").fill("=1+1")
     choose(page, **{"@walk.mp4": clip.read_bytes()})
-    # The cup appears at 2.0 s, and is found at the next key frame.
-    expect(page.locator(".event")).to_contain_text(["=1+1 cup2.5\N{EN DASH}4.0 s"])
-    expect(page.locator(".total li")).to_have_text(["in view4.0 s", "=1+1 cuponce1.5 s"])
+    expect(page.locator(".event")).to_contain_text(["=1+1 cup2.0\N{EN DASH}4.0 s"])
+    expect(page.locator(".total li")).to_have_text(["in view4.0 s", "=1+1 cuponce2.0 s"])
 
     (row,) = csv.DictReader(downloaded(page, "Download CSV").splitlines())
-    assert (row["video"], row["verb"], row["start"]) == ("'@walk.mp4", "'=1+1", "2.5")
+    assert (row["video"], row["verb"], row["start"]) == ("'@walk.mp4", "'=1+1", "2.0")
     (row,) = csv.DictReader(downloaded(page, "Download totals").splitlines())
-    assert (row["verb"], row["seconds"], row["seconds_without"]) == ("'=1+1", "1.5", "2.5")
+    assert (row["verb"], row["seconds"], row["seconds_without"]) == ("'=1+1", "2.0", "2.0")
     saved, options = json.loads(downloaded(page, "Download JSON")), {"verbs": "=1+1", "fps": 2}
     assert saved == client.post("/predict/video", files={"file": ("@walk.mp4", clip.read_bytes())}, data=options).json()
 

@@ -34,6 +34,8 @@ class Smoother:
 
     def settled(self, *, ended: bool = False) -> Iterator[tuple[Observation, Smoothed]]:
         """The frames whose windows are complete, each once."""
+        if ended and self._window:
+            self._conclude(self._window[-1])
         while self._waiting and (ended or self._window[-1].time - self._waiting[0].time >= self._radius):
             observation = self._waiting.popleft()
             yield observation, self.smoothed(observation)
@@ -57,6 +59,14 @@ class Smoother:
         order = {track: place for place, track in enumerate(now.instances)}
         keys = sorted((key for key in before if key in later), key=lambda key: (-scores[key], order[key[0]]))
         return {key: (scores[key], before[key]) for key in keys}
+
+    def _conclude(self, last: Observation) -> None:
+        """No look will correct each person's latest, so the frames since then tend to the average around it."""
+        for person in last.interactions:
+            if looks := [each for each in self._window if person in each.looked_at]:
+                around = self.smoothed(looks[-1]).items()
+                average = {key: replace(each, score=score) for key, (score, each) in around if key[0] is person}
+                self._backdate(person, replace(last, interactions={person: average}))
 
     def _backdate(self, person: Track, look: Observation) -> None:
         """Blend this look into the frames since the person's last, each by how much of the motion it had seen."""
