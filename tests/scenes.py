@@ -35,9 +35,7 @@ class SceneDetector:
     fingerprint = "scenes"
 
     def __init__(self):
-        self.config = SimpleNamespace(
-            geometry=True, scoring=SimpleNamespace(threshold=self.threshold, verb_thresholds={})
-        )
+        self.config = SimpleNamespace(scoring=SimpleNamespace(threshold=self.threshold, verb_thresholds={}))
         self.seen = []
         self.fail_after = None
 

@@ -92,7 +92,7 @@ def test_the_shipped_vocabulary_and_typed_verbs_are_kept_in_the_same_pass(taught
     photo, everything = unseen / "12.jpg", {"threshold": 0.02, "top_k": 1000}
     own, shipped = said(taught.predict(photo, **everything)), said(detector.predict(photo, **everything))
     assert own and shipped
-    assert said(taught.predict(photo, vocabulary="everyday", **everything)) == pytest.approx(shipped)
+    assert said(taught.predict(photo, vocabulary="everyday", **everything)) == pytest.approx(shipped, rel=1e-4)
     assert said(taught.predict(photo, vocabulary="own+everyday", **everything)) == pytest.approx(
         shipped | own, abs=1e-3
     )

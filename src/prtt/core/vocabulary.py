@@ -49,23 +49,9 @@ HICO_EQUIVALENT = {
 # the labels give to anything held.
 _SYNONYMS = {"straddle", "wield", "sip", "inspect", "carry", NO_INTERACTION}
 # It also leaves out what would accuse someone, and what says something else in English than it does there.
-_UNFIT = {
-    "stab",
-    "tag",
-    "hunt",
-    "lick",
-    "block",
-    "blow",
-    "lose",
-    "pay",
-    "run",
-    "set",
-    "slide",
-    "stick",
-    "toast",
-    "wave",
-}
-_MISREAD = {("open", "book"), ("read", "laptop")}
+_ACCUSING = {"stab", "tag", "hunt", "lick"}
+_ODD_VERBS = {"block", "blow", "lose", "pay", "run", "set", "slide", "stick", "toast", "wave"}
+_ODD_CLASSES = {("open", "book"), ("read", "laptop")}
 # Without `smile`, which neither boxes nor keypoints show.
 _WITHOUT_OBJECT = ("stand", "walk", "run", "sit_instr", "lay_instr", "jump_instr")
 _ANY_OBJECT = ("hold", "wear", "use", "sit_on")  # what is asked about a noun that no phrase has
@@ -156,7 +142,8 @@ def everyday() -> Vocabulary:
 
 def _taught() -> dict[Key, tuple[str, ...]]:
     """The benchmarks' classes that `everyday` takes, with the network's verbs behind each."""
-    taught: dict[Key, tuple[str, ...]] = {key: key[:1] for key in hico().entries if key[0] not in _SYNONYMS | _UNFIT}
+    left_out = _SYNONYMS | _ACCUSING | _ODD_VERBS
+    taught: dict[Key, tuple[str, ...]] = {key: key[:1] for key in hico().entries if key[0] not in left_out}
     actions = {role.verb: role.action for role in VCOCO_CLASSES}
     for source, name in _vcoco_keys():
         verb = HICO_EQUIVALENT.get(source, actions[source])
@@ -168,7 +155,7 @@ def _taught() -> dict[Key, tuple[str, ...]]:
             taught[verb, name] = (*taught.get((verb, name), ()), source)
     for name in ("skateboard", "snowboard", "skis"):
         taught["jump_on", name] = taught.pop(("jump", name))
-    return {key: sources for key, sources in taught.items() if key not in _MISREAD}
+    return {key: sources for key, sources in taught.items() if key not in _ODD_CLASSES}
 
 
 def _by_name(verb: str, name: str | None) -> tuple[str, ...]:

@@ -91,7 +91,7 @@ class Detector:
 
         Args:
             device: `auto` takes a CUDA GPU if there is one.
-            fast: trade a little accuracy for speed: smaller images, fewer pairs, and one crop for everyone.
+            fast: trade accuracy for speed: smaller images, fewer pairs, and one crop for everyone.
             int8: run DETR and SigLIP in 8 bits through OpenVINO, or in 16 on a GPU. Otherwise PyTorch runs them in 32.
             detector: in place of DETR, a `transformers` detector by name or folder, or a function from a PIL image to
                 its detections.

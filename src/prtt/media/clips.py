@@ -72,7 +72,7 @@ class Clip:
                 f"cannot read {self.name}: it is truncated, damaged, or not an MP4 or another video that FFmpeg reads"
             ) from error
         except OSError as error:
-            raise PrttError(f"cannot read {self.name}: {(error.strerror or str(error)).lower()}") from error
+            raise PrttError(f"cannot read {self.name}: {(error.strerror or str(error)).lower()}") from None
 
 
 def is_clip(path: Path) -> bool:

@@ -6,6 +6,7 @@ import logging
 import ssl
 import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -215,6 +216,8 @@ class Stream(LiveSource):
 def _opened(address: str, name: str, driver: str | None, options: dict[str, str], timeout: float) -> Decoding:
     with needs_extra("video", "Live video"):
         import av
+    # Options are given for every protocol, since an address may redirect to another.
+    warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning, module=__name__)
     began = monotonic()
     try:
         container = av.open(address, "r", driver, DECODER_OPTIONS, options, timeout=timeout)
