@@ -76,7 +76,7 @@ def _cropped(example: Example, chosen: Tensor, backbones: Backbones, view: int, 
             centres(boxes) + 0.24 * (noise[:, :2] - 0.5) * sides(boxes), sides(boxes) * (0.85 + 0.4 * noise[:, 2:])
         )
     windows = framed(framing[None], sizes)
-    crops = cut_out(pixels, *to_device((windows, sizes), pixels.device), backbones.config.crop_side)
+    crops = cut_out(pixels, windows.to(pixels.device), sizes.to(pixels.device), backbones.config.crop_side)
     hidden = backbones.siglip(crops)[2].cpu()
     means, steps = hidden.mean(1, keepdim=True), _STEP * hidden.std(1, keepdim=True).clamp_min(1e-4)
     packed = ((hidden - means) / steps).round().clamp(-127, 127).to(torch.int8)
