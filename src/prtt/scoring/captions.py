@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -29,16 +28,13 @@ class Captions:
             return torch.zeros(0, EMBEDDING)
         found = {text: self._stored[text] if text in self._stored else self._read(text) for text in captions}
         if missing := [text for text, vector in found.items() if vector is None]:
-            for text, vector in zip(missing, self._encoder(missing).half(), strict=True):
+            log.info("Loading SigLIP's text model for new words")
+            vectors = CaptionEncoder(self._source, self._device)(missing)  # not kept: it is large, and loads quickly
+            for text, vector in zip(missing, vectors.half(), strict=True):
                 found[text] = vector
                 with suppress(PrttError), atomic_path(self._path(text)) as temporary:  # it only saves time
                     temporary.write_bytes(vector.numpy().tobytes())
         return torch.stack([vector for text in captions if (vector := found[text]) is not None]).float()
-
-    @cached_property
-    def _encoder(self) -> CaptionEncoder:
-        log.info("Loading SigLIP's text model for new words")
-        return CaptionEncoder(self._source, self._device)
 
     def _path(self, text: str) -> Path:
         digest = hashlib.sha256(f"{self._source}\n{TEMPLATE}\n{text}".encode(errors="replace")).hexdigest()[:24]
