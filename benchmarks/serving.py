@@ -5,6 +5,7 @@ python benchmarks/serving.py PHOTOS 200
 
 import argparse
 import json
+import math
 import re
 import subprocess
 import sys
@@ -54,6 +55,15 @@ def python_seconds(detector: Any, photos: Sequence[Path]) -> float:
     for result in detector.predict_many(photos):
         result.to_json()
     return time.perf_counter() - start
+
+
+def alike(first: Any, second: Any) -> bool:
+    """Equal but for a number's last digit, which differs between processes."""
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(alike(value, second[key]) for key, value in first.items())
+    if isinstance(first, list):
+        return len(first) == len(second) and all(map(alike, first, second))
+    return math.isclose(first, second, rel_tol=1e-4) if isinstance(first, float) else first == second
 
 
 def command_answers(photos: Sequence[Path], options: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -110,7 +120,7 @@ def main() -> None:
             direct += python_seconds(detector, share)
             run = load(url, share, arguments.clients)
             served, busy = served + run.seconds, busy + run.busy
-            matching += sum(answer == expected[photo.name] for photo, answer in zip(share, run.answers, strict=True))
+            matching += sum(alike(x, expected[photo.name]) for photo, x in zip(share, run.answers, strict=True))
             memory.append(process.memory_info().rss)
 
     count = len(requests)
