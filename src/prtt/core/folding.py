@@ -6,7 +6,7 @@ from prtt.core.interactions import Interaction
 from prtt.core.wording import words
 
 # A verb is said by any other verb of its pair that is less general.
-_GENERALITY = {"look at": 3, "watch": 3, "hold": 2, "carry": 1, "sit on": 1, "stand on": 1, "wear": 1}
+_GENERALITY = {"look at": 3, "watch": 3, "hold": 2, "carry": 1, "ride in": 1, "sit on": 1, "stand on": 1, "wear": 1}
 
 
 def folded(interactions: Sequence[Interaction]) -> list[Interaction]:

@@ -90,10 +90,15 @@ class Vocabulary:
     def spellings(self) -> dict[str, str]:
         return {**self.labelled_as, **self.shown}
 
+    @property
+    def unprompted(self) -> bool:
+        """Whether this is `everyday`, with nothing typed."""
+        return self.name == "everyday" and not self.typed
+
     def in_background(self, verb: str, name: str | None) -> bool:
         """Whether the statement is true of nearly anyone, and was not asked for: standing about, or wearing clothes."""
         idle = verb in ("stand", "sit_on", "walk") if name is None else verb == "wear" and name not in OBJECTS
-        return idle and self.name == "everyday" and not self.typed
+        return idle and self.unprompted
 
     @property
     def verbs(self) -> tuple[str, ...]:

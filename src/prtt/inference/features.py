@@ -31,7 +31,7 @@ def extract_features(
 
     With `given` boxes, a network on crops skips DETR. See `Prtt.forward` for `trim`.
     """
-    config, scene, queries, proposals = network.config, Scene(sizes), None, None
+    config, scene, queries, proposals, chances = network.config, Scene(sizes), None, None, None
     if given is None or not config.on_crops:
         *maps, queries = runners.detr(pixels)
         scene = scene if config.on_crops else Scene(sizes, Maps(*maps))
@@ -41,7 +41,8 @@ def extract_features(
     if given is None:
         logits, shares = network.detection_heads(queries)
         proposals = shares.float().clamp(0, 1) * sizes.repeat(1, 2)[:, None]
-        given = select_detections(logits, proposals, None if config.on_crops else queries, config.detections)
+        chances = logits.float().softmax(-1)
+        given = select_detections(chances[..., :-1], proposals, None if config.on_crops else queries, config.detections)
     people, things = people_and_things(given)
     if trim:
         people, things = people.trimmed(), things.trimmed()
@@ -49,7 +50,7 @@ def extract_features(
         windows, owners = choose_windows(people.boxes, people.scores, sizes, config.appearance.crops, trim)
         seen = runners.siglip(cut_out(pixels, windows, sizes, config.frozen.crop_side))
         scene = scene._replace(crops=Crops(windows, owners, *(field[None] for field in seen)))
-    return Features(scene, None, people, things, proposals)
+    return Features(scene, None, people, things, proposals, chances)
 
 
 def pose_model(network: Prtt, pixels: Tensor, sizes: Tensor) -> Pose | None:

@@ -158,7 +158,8 @@ class Requests:
             *map(noun, self._config.new_objects),
             *others,
         ]
-        table = PhraseTable(model.network, vocabulary, nouns, self._bank if calibrated else None, self._captions)
+        bank = self._bank if calibrated else None
+        table = PhraseTable(model.network, vocabulary, nouns, bank, self._captions, model.phrase_probes)
         calibrator = Calibrator(model.calibrator) if calibrated else None
         kind = TaughtPipeline if vocabulary.taught else Pipeline
         return kind(model.network, self._backbones, table, calibrator).to(self._backbones.device).eval()

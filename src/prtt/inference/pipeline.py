@@ -14,6 +14,7 @@ from prtt.model.network import Features, Outputs, Pose, Prtt
 from prtt.model.pairs import Pairs, Scene
 from prtt.nn.boxes import areas, shared_area, take
 from prtt.runtime.devices import map_tensors
+from prtt.scoring.box_check import box_evidence, box_odds, is_checked
 from prtt.scoring.calibrator import Calibrator
 from prtt.scoring.evidence import Cells, Fits, Looks, gather_evidence, name_shares
 from prtt.scoring.nms import Overlaps
@@ -24,6 +25,7 @@ _EXPORTED_LOCATED = 40
 _LOCATED_SCORE = 0.6  # the detection score that the network is told for a located box
 _SURE_OBJECT = 0.3
 _ONE_WEARER = 0.5
+_FOLLOWER = 0.55  # log odds: a second statement adds less than the first, at the same risk
 _NEGLIGIBLE, _NEGLIGIBLE_IN_RANKING = 1e-3, 1e-5
 
 
@@ -35,6 +37,8 @@ class Candidates(NamedTuple):
     valid: Tensor  # [N]
     kinds: Tensor | None = None  # see `gather_evidence`
     evidence: dict[str, Tensor] | None = None
+    embeddings: Tensor | None = None  # see `PhraseProbes.forward`
+    boxes: dict[str, Tensor] | None = None  # see `box_evidence`
 
 
 class Pipeline(nn.Module):
@@ -88,7 +92,8 @@ class Pipeline(nn.Module):
 
         everyone = torch.arange(people.scores.shape[1], device=people.scores.device)
         around = surroundings(crops, people, features.scene.extent)
-        fits = Fits.of(embed_regions(self.runners.siglip_head, crops, everyone, around), self.table)
+        of_person = embed_regions(self.runners.siglip_head, crops, everyone, around)
+        fits = Fits.of(of_person, self.table)
         entries = torch.arange(len(self.table.verb_of), device=everyone.device)
         floors = self.table.locate_from
         floors = torch.where(floors.isinf(), floors, torch.inf) if given else floors
@@ -108,9 +113,14 @@ class Pipeline(nn.Module):
         cells, valid = self._cells(pairs)
         # A box that one entry asked for must not bring in another, or typed phrases would depend on each other.
         valid = valid & (~located[cells.rows] | wanted[pairs.person_index[0, cells.rows], cells.entries])
-        return Candidates(
-            outputs, cells, valid, *gather_evidence(self.table, cells, outputs.scores[0], pairs, people, crops, looks)
-        )
+        kinds, evidence = gather_evidence(self.table, cells, outputs.scores[0], pairs, people, crops, looks)
+        embeddings = torch.cat([of_person[pairs.person_index[0]], of_pair], 1)
+        boxes = None
+        if features.proposals is not None and features.chances is not None and self.table.vocabulary.unprompted:
+            boxes = box_evidence(
+                pairs, features.proposals[0], features.chances[0], features.scene.extent, cells, evidence
+            )
+        return Candidates(outputs, cells, valid, kinds, evidence, embeddings, boxes)
 
     def scores(self, candidates: Candidates) -> Tensor:
         """[Q, the table's verbs], after NMS."""
@@ -125,11 +135,25 @@ class Pipeline(nn.Module):
         else:
             assert self.calibrator is not None
             kept, evidence, overlaps = self.rivalry(candidates)
-            (rows, entries), values = kept.cells, self.calibrator("rivals", kept.kinds, evidence).sigmoid() * kept.valid
+            logits = self.calibrator("rivals", kept.kinds, evidence)
+            logits = self._unprompted(kept, logits, overlaps) if table.vocabulary.unprompted else logits
+            (rows, entries), values = kept.cells, logits.sigmoid() * kept.valid
             columns, verbs = self._columns(entries)
             scores = _dense(pairs, rows, columns, verbs, values)
             scores = scores if table.vocabulary.benchmark else overlaps.without_vaguer(scores)
         return scores.new_zeros(len(scores), len(table.verbs)).index_copy(1, verbs, scores)
+
+    def _unprompted(self, kept: Candidates, logits: Tensor, overlaps: Overlaps) -> Tensor:
+        """Where nobody said what to look for, thousands of phrases can be wrong, so each must pass further checks."""
+        assert self.calibrator is not None
+        (rows, entries), pairs = kept.cells, kept.outputs.pairs
+        logits = logits + self.table.probes(kept.embeddings, rows, entries)
+        if kept.boxes is not None and "box" in self.calibrator.names:
+            classes = pairs.object_classes[0]
+            logits = logits + box_odds(self.calibrator("box", classes * is_checked(classes), kept.boxes), classes)[rows]
+        foreground = kept.valid & (self.table.background[entries] == 0)
+        follows = overlaps.follows(logits.sigmoid() * foreground, rows, pairs.object_index[0] >= 0)
+        return logits - _FOLLOWER * (follows & foreground)
 
     def rivalry(self, candidates: Candidates) -> tuple[Candidates, dict[str, Tensor], Overlaps]:
         """The candidates that outlast the calibrator's first pass and NMS, and their evidence for its second."""
@@ -148,7 +172,8 @@ class Pipeline(nn.Module):
         )
         rivals = overlaps.rivalry(scores, cells.rows, columns, table.vocabulary.typed)
         taken = table.worn[cells.entries] & (rivals["claimed"] > _ONE_WEARER)  # two may hold a thing, but one wears it
-        kept = Candidates(candidates.outputs, cells, valid & (scores[cells.rows, columns] > 0) & ~taken, kinds)
+        valid = valid & (scores[cells.rows, columns] > 0) & ~taken
+        kept = candidates._replace(cells=cells, valid=valid, kinds=kinds, evidence=None)
         benchmark = torch.full_like(logits, table.vocabulary.benchmark)
         rivals |= {"own": logits, "benchmark": benchmark, "benchmark_share": benchmark * rivals["share_of_verb"]}
         return kept, rivals | {"background": table.background[cells.entries]}, overlaps

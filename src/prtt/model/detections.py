@@ -42,14 +42,13 @@ class Detections(NamedTuple):
 
 
 def select_detections(
-    logits: Tensor, boxes: Tensor, features: Tensor | None, config: PairedDetectionsConfig
+    chances: Tensor, boxes: Tensor, features: Tensor | None, config: PairedDetectionsConfig
 ) -> Detections:
-    """From the class logits and boxes [B, Q, ...] of DETR's queries.
+    """From the chances of each class and the boxes [B, Q, ...] of DETR's queries.
 
     A query may be taken under several classes: whether a thing at the ear is a phone or a remote is better decided
     once the pose is known.
     """
-    chances = logits.float().softmax(-1)[..., :-1]
     scores, best = chances.flatten(1).topk(chances.shape[1], 1)
     queries, classes = best // chances.shape[2], best % chances.shape[2]
     found = Detections(take(boxes, queries), classes, scores, None if features is None else take(features, queries))

@@ -20,6 +20,7 @@ from prtt.model.settings import first_problem
 
 SHIPPED = Path(__file__).parent.parent / "weights"
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+_TABLES = ("ranges", "captions", "calibrator", "phrase_probes")
 _FIRST_SIGLIP = "google/siglip-base-patch16-224"
 
 
@@ -32,17 +33,14 @@ class Model:
     """SigLIP's embedding of each caption of the built-in vocabularies."""
     calibrator: dict[str, Tensor] = field(default_factory=dict)
     """See `Calibrator`. A model without one reports the network's own scores."""
+    phrase_probes: dict[str, Tensor] = field(default_factory=dict)
+    """See `PhraseProbes`."""
     digest: str = ""
     """Of the two files, for a model that was loaded."""
 
     def save(self, folder: Path) -> None:
         """In 16 bits. Both files are written in full before either replaces an earlier one."""
-        parts = {
-            "network": self.network.state_dict(),
-            "ranges": self.ranges,
-            "captions": self.captions,
-            "calibrator": self.calibrator,
-        }
+        parts = {"network": self.network.state_dict()} | {name: getattr(self, name) for name in _TABLES}
         tensors = {f"{part}.{name}": _stored(value) for part, state in parts.items() for name, value in state.items()}
         with atomic_path(folder / _CONFIG) as config, atomic_path(folder / _WEIGHTS) as weights:
             config.write_text(self.network.config.model_dump_json(indent=1) + "\n", encoding="utf-8")
@@ -69,8 +67,7 @@ class Model:
         except RuntimeError as error:
             raise PrttError(f"{folder / _WEIGHTS} does not fit the {_CONFIG} beside it: copy both again") from error
         digest = hashlib.sha256(text + data).hexdigest()[:16]
-        ranges, captions, calibrator = (substate(tensors, f"{part}.") for part in ("ranges", "captions", "calibrator"))
-        model = cls(network.eval(), ranges, captions, calibrator, digest)
+        model = cls(network.eval(), digest=digest, **{name: substate(tensors, f"{name}.") for name in _TABLES})
         return _calibrated(model) if version == 1 and model.captions else model
 
 
@@ -87,7 +84,7 @@ def _calibrated(model: Model) -> Model:
     model.network.config = config.model_copy(update={"frozen": frozen})
     ranges = {name: x for name, x in model.ranges.items() if not name.startswith("siglip.")}
     ranges |= {name: x for name, x in shipped.ranges.items() if name.startswith("siglip.")}
-    return replace(model, ranges=ranges, captions=shipped.captions)
+    return replace(model, ranges=ranges, captions=shipped.captions, phrase_probes=shipped.phrase_probes)
 
 
 def _stored(value: Tensor) -> Tensor:

@@ -39,6 +39,7 @@ class Features(NamedTuple):
     people: Detections | None = None  # for paired detections, with keypoints if they are known already
     things: Detections | None = None  # all that a person may act on, which includes the people
     proposals: Tensor | None = None  # [B, N, 4]: every box that the detector tried, of whatever class and score
+    chances: Tensor | None = None  # [B, N, classes + 1]: of each of those, with "nothing" last
 
 
 class VerbOutputs(NamedTuple):

@@ -1,6 +1,7 @@
 """The one step that turns evidence into a probability: logistic regression, with weights for each kind of statement.
 
 It runs twice. The first pass weighs a statement's own evidence, and the second the better statements that rival it.
+The box check is a third regression of the same form, whose kinds are the object classes.
 """
 
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from prtt.model.detr import substate
 
-PASSES = ("own", "rivals")
+PASSES = ("own", "rivals", "box")
 
 
 class Calibrator(nn.Module):
@@ -19,6 +20,7 @@ class Calibrator(nn.Module):
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
         self.names = {name: tuple(substate(dict(weights), f"{name}.")) for name in PASSES}
+        self.names = {name: keys for name, keys in self.names.items() if keys}
         for name, keys in self.names.items():
             self.register_buffer(name, torch.stack([weights[f"{name}.{key}"].float() for key in keys], 1))
 

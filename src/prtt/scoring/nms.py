@@ -60,6 +60,12 @@ class Overlaps(NamedTuple):
             "other_verb": (best[rows] - own) * (not typed),
         }
 
+    def follows(self, scores: Tensor, rows: Tensor, detected: Tensor) -> Tensor:
+        """Which of N statements come after a better one of their person or, with a `detected` object, of their pair."""
+        of_pair = scores.new_zeros(self.alone.shape).scatter_reduce(0, rows, scores, "amax")
+        of_person = (self.same_person * of_pair).amax(1)
+        return scores < torch.where(detected, of_pair, of_person)[rows]
+
     def without_vaguer(self, scores: Tensor) -> Tensor:
         """ "Reads" gives way to "reads book" if that is about as sure, and lends it its score."""
         alone, group = self.alone[:, None], self.same_person.int().argmax(1)[:, None].expand_as(scores)

@@ -1,6 +1,6 @@
 """A vocabulary as tensors: each entry's verb, object, caption, and the network's verbs behind it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import torch
@@ -13,6 +13,7 @@ from prtt.core.wording import caption
 from prtt.model.classes import NAME_WIDTH, Classes
 from prtt.model.network import Prtt
 from prtt.scoring.captions import Captions
+from prtt.scoring.phrase_probes import PhraseProbes
 
 
 def key_mask(objects: Iterable[str | None], verbs: Iterable[str], keys: Iterable[Key]) -> Tensor:
@@ -80,6 +81,7 @@ class PhraseTable(nn.Module):
         others: Sequence[str] = (),
         bank: PhraseBank | None = None,
         captions: Captions | None = None,
+        probes: Mapping[str, Tensor] | None = None,
     ) -> None:
         """`others` are the classes of a detector's boxes, which need a number even if no entry has them."""
         super().__init__()
@@ -92,6 +94,7 @@ class PhraseTable(nn.Module):
             key: entry for key, entry in entries.items() if entry.sources or (bank is not None and entry.caption)
         }
         self.vocabulary, self.bank = replace(vocabulary, entries=entries), bank
+        self.probes = PhraseProbes(probes or {}, self.vocabulary)
         self.verbs, self.no_object = self.vocabulary.verbs, len(config.objects)
         used = dict.fromkeys([*config.objects, None, *(name for _, name in (*entries, *vocabulary.taught))])
         self.objects = tuple(dict.fromkeys([*used, *others]))

@@ -53,17 +53,18 @@ class FeatureStore:
 
         maps, crops = fields("maps"), fields("crops")
         scene = Scene(stored["extent"], Maps(**maps) if maps else None, crops=Crops(**crops) if crops else None)
-        return Features(
-            scene, None, Detections(**fields("people")), Detections(**fields("things")), stored.get("proposals")
-        )
+        people, things = Detections(**fields("people")), Detections(**fields("things"))
+        return Features(scene, None, people, things, stored.get("proposals"), stored.get("chances"))
 
     def _extract(self, photo: Path, given: Detections | None) -> dict[str, Tensor]:
         pixels, size = self.backbones.read(photo)
         sizes = torch.tensor([size], dtype=torch.float32, device=pixels.device)
-        scene, _, people, things, proposals = extract_features(
+        scene, _, people, things, proposals, chances = extract_features(
             self.network, self.backbones, pixels[None], sizes, to_device(given, sizes.device)
         )
-        stored = {"extent": sizes} | ({} if proposals is None else {"proposals": proposals})
+        stored = {"extent": sizes}
+        if proposals is not None and chances is not None:
+            stored |= {"proposals": proposals, "chances": chances}
         for record, content in {"maps": scene.maps, "crops": scene.crops, "people": people, "things": things}.items():
             for name, x in content._asdict().items() if content else ():
                 if x is not None:

@@ -2,11 +2,13 @@
 
 V-COCO's labels say which boxes and verbs are right. `statements.csv` says which phrases of daily life are true of a
 person: it is model-labelled, from the pictures, and holds what earlier scorings proposed for each, and some
-phrases drawn at random.
+phrases drawn at random. `reported_statements.csv` holds what the fitted calibrator then said of more people. Its own
+scores chose those, so they teach only the checks that come after it.
 """
 
 import csv
 from collections.abc import Callable, Iterable, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,15 +25,17 @@ from prtt.inference.pipeline import Candidates, Pipeline
 from prtt.model.detections import PERSON_CLASS
 from prtt.model.pairs import Pairs
 from prtt.runtime.devices import to_device
+from prtt.scoring.box_check import is_checked
 from prtt.scoring.calibrator import Calibrator, as_matrix
 from prtt.scoring.evidence import KINDS
 from prtt.training.data.examples import NO_OBJECT, Example
 
-STATEMENTS = Path(__file__).with_name("statements.csv")
+STATEMENTS, REPORTED = (Path(__file__).with_name(name) for name in ("statements.csv", "reported_statements.csv"))
 _VERDICTS = {"true": 1.0, "unsure": 0.25, "false": 0.0}
 _MATCH, _ON = 0.5, 0.3  # IoU
 _PREFERENCE = ("network", "interaction", "object_score", "person_score")
 _PENALTY, _KIND_PENALTY = 0.3, 2.0
+_WORTH_CHECKING = 0.05
 
 
 class Statements(NamedTuple):
@@ -46,6 +50,12 @@ class Targets(NamedTuple):
     label: np.ndarray  # equal for the cells that state one fact, of which only the best is to be reported
 
 
+class _Samples(NamedTuple):
+    evidence: dict[str, Tensor]
+    kinds: Tensor
+    truth: np.ndarray
+
+
 Labeller = Callable[[Pipeline, Candidates], Targets]
 
 
@@ -53,25 +63,25 @@ class Case(NamedTuple):
     pipeline: Pipeline
     candidates: Candidates
     labeller: Labeller
+    boxed: Example | None = None
+    """For statements about a photo that was not chosen for what people do in it: its labelled boxes."""
 
 
-def read_statements(path: Path, data: Path) -> dict[Path, list[Statements]]:
-    """By photo, which the file names relative to `data`. A cell lists `verb:object|verb:object`."""
-    photos: dict[Path, list[Statements]] = {}
-    if not path.is_file():
-        raise PrttError(f"{path}: no such file of statements")
-    with path.open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            said = (
-                (each.split(":"), truth) for name, truth in _VERDICTS.items() for each in row[name].split("|") if each
-            )
-            box = tuple(float(row[name]) for name in ("x1", "y1", "x2", "y2"))
-            photos.setdefault(data / row["photo"], []).append(
-                Statements(box, {(verb, name or None): x for (verb, name), x in said})
-            )
-    if missing := [photo for photo in photos if not photo.is_file()]:
-        raise PrttError(f"{path} names {len(missing)} photos that are not there, such as {missing[0]}")
-    return photos
+def read_statements(paths: Sequence[Path], data: Path) -> dict[Path, list[Statements]]:
+    """By photo, which the files name relative to `data`. A cell lists `verb:object|verb:object`."""
+    photos: dict[Path, dict[tuple[float, ...], dict[Key, float]]] = {}
+    for path in paths:
+        if not path.is_file():
+            raise PrttError(f"{path}: no such file of statements")
+        with path.open(encoding="utf-8", newline="") as file:
+            for row in csv.DictReader(file):
+                said = ((x.split(":"), truth) for name, truth in _VERDICTS.items() for x in row[name].split("|") if x)
+                box = tuple(float(row[name]) for name in ("x1", "y1", "x2", "y2"))
+                known = photos.setdefault(data / row["photo"], {}).setdefault(box, {})
+                known.update({(verb, name or None): truth for (verb, name), truth in said})
+        if missing := [photo for photo in photos if not photo.is_file()]:
+            raise PrttError(f"{path} names {len(missing)} photos that are not there, such as {missing[0]}")
+    return {photo: list(starmap(Statements, people.items())) for photo, people in photos.items()}
 
 
 def by_statements(
@@ -83,7 +93,9 @@ def by_statements(
     )
     overlap = iou_matrix(pairs.person_boxes[0].numpy(), [person.box for person in people])[rows.numpy()]
     truth, label = np.full(len(rows), np.nan), np.full(len(rows), -1)
-    real = np.ones(len(rows), bool) if example is None else _real(example, pairs)[rows.numpy()]
+    real = np.ones(len(rows), bool)
+    if example is not None:
+        real = ((_fit(example, pairs) >= _ON) | (pairs.object_classes[0].numpy() >= len(OBJECTS)))[rows.numpy()]
     numbers = {key: number for number, key in enumerate(pipeline.table.vocabulary.entries)}
     for number, person in enumerate(people):
         mine = (overlap.argmax(1) == number) & (overlap[:, number] >= _MATCH)
@@ -98,11 +110,10 @@ def by_statements(
     return Targets(truth, label)
 
 
-def _real(example: Example, pairs: Pairs) -> np.ndarray:
-    """[Q]: false where the object is of one of COCO's classes, and lies on no labelled box of it."""
-    classes = pairs.object_classes[0].numpy()
-    on_one = (iou_matrix(pairs.object_boxes[0].numpy(), example.boxes) >= _ON) & (classes[:, None] == example.classes)
-    return on_one.any(1) | (classes >= len(OBJECTS))
+def _fit(example: Example, pairs: Pairs) -> np.ndarray:
+    """[Q]: each object's IoU with the nearest labelled box of its class."""
+    same = pairs.object_classes[0].cpu().numpy()[:, None] == example.classes
+    return (iou_matrix(pairs.object_boxes[0].cpu().numpy(), example.boxes) * same).max(1, initial=0)
 
 
 def by_boxes(example: Example, pipeline: Pipeline, candidates: Candidates) -> Targets:
@@ -132,34 +143,58 @@ def by_boxes(example: Example, pipeline: Pipeline, candidates: Candidates) -> Ta
 def fit_calibrator(cases: Sequence[Case], reticence: float) -> dict[str, Tensor]:
     """The weights of both passes. `reticence` is in log odds: see `DefaultRecipe`."""
     cases = [case for case in cases if case.candidates.evidence is not None]
-    own = _fitted(
-        "own", ((x.candidates, x.candidates.evidence or {}, x.labeller(x.pipeline, x.candidates).truth) for x in cases)
-    )
+    labelled = ((x.candidates, x.candidates.evidence or {}, x.labeller(x.pipeline, x.candidates).truth) for x in cases)
+    own = _fitted("own", starmap(_statements, labelled))
     first = Calibrator(own | {"rivals.own": torch.ones(len(KINDS))})
-
-    def second(case: Case) -> tuple[Candidates, dict[str, Tensor], np.ndarray]:
-        case.pipeline.calibrator = first.to(case.candidates.valid.device)
-        kept, evidence, _ = case.pipeline.rivalry(case.candidates)
-        del evidence["background"]
-        truth, label = case.labeller(case.pipeline, kept)
-        order = (-evidence["own"].masked_fill(~kept.valid, -torch.inf)).argsort(stable=True).cpu().numpy()
-        best = np.isin(np.arange(len(label)), order[np.unique(label[order], return_index=True)[1]])
-        return kept, evidence, np.where(best, truth, 0 * truth)
-
-    return own | _fitted("rivals", map(second, cases)) | {"rivals.background": torch.full((len(KINDS),), -reticence)}
+    rivals = _fitted("rivals", (_statements(*after_nms(case, first)) for case in cases))
+    rivals["rivals.background"] = torch.full((len(KINDS),), -reticence)
+    return own | rivals
 
 
-def _fitted(name: str, photos: Iterable[tuple[Candidates, dict[str, Tensor], np.ndarray]]) -> dict[str, Tensor]:
-    """Ridge logistic regression. The kinds share their weights, as far as their labels allow."""
+@torch.no_grad()
+def fit_box_check(cases: Sequence[Case], calibrator: Calibrator) -> dict[str, Tensor]:
+    """The weights of the calibrator's third regression, or none if no photo has labelled boxes."""
+    boxes = [_boxes(case, calibrator.to(case.candidates.valid.device)) for case in cases if case.boxed is not None]
+    return _fitted("box", boxes, len(OBJECTS), bias_stiffness=1.0) if boxes else {}
+
+
+def after_nms(case: Case, calibrator: Calibrator) -> tuple[Candidates, dict[str, Tensor], np.ndarray]:
+    """What reaches the second pass, its evidence, and its truth, where a repeat of a better statement is false."""
+    case.pipeline.calibrator = calibrator.to(case.candidates.valid.device)
+    kept, evidence, _ = case.pipeline.rivalry(case.candidates)
+    evidence["background"] = 0 * evidence["background"]  # reticence is a choice, and is not fitted
+    truth, label = case.labeller(case.pipeline, kept)
+    order = (-evidence["own"].masked_fill(~kept.valid, -torch.inf)).argsort(stable=True).cpu().numpy()
+    best = np.isin(np.arange(len(label)), order[np.unique(label[order], return_index=True)[1]])
+    return kept, evidence, np.where(best, truth, 0 * truth)
+
+
+def _statements(candidates: Candidates, evidence: dict[str, Tensor], truth: np.ndarray) -> _Samples:
+    assert candidates.kinds is not None
+    return _Samples(evidence, candidates.kinds, np.where(candidates.valid.cpu().numpy(), truth, np.nan))
+
+
+def _boxes(case: Case, calibrator: Calibrator) -> _Samples:
+    """Those that something might be said of. A box that is only roughly right counts half."""
+    found, pairs = case.candidates, case.candidates.outputs.pairs
+    assert case.boxed is not None and found.boxes is not None
+    likely = found.valid & (calibrator("own", found.kinds, found.evidence).sigmoid() > _WORTH_CHECKING)
+    classes, fit = pairs.object_classes[0], _fit(case.boxed, pairs)
+    used = is_checked(classes) & (torch.bincount(found.cells.rows[likely], minlength=len(classes)) > 0)
+    return _Samples(found.boxes, classes, np.where(used.cpu().numpy(), (fit >= _ON) / 2 + (fit >= _MATCH) / 2, np.nan))
+
+
+def _fitted(
+    name: str, photos: Iterable[_Samples], count: int = len(KINDS), bias_stiffness: float = 0.02
+) -> dict[str, Tensor]:
+    """Ridge logistic regression. The `count` kinds share their weights, as far as their labels allow."""
     parts = []
-    for candidates, evidence, truth in photos:
-        assert candidates.kinds is not None
+    for evidence, kinds, truth in photos:
         names, targets = ("bias", *evidence), torch.from_numpy(truth).float()
-        known = candidates.valid.cpu() & ~targets.isnan()
-        parts.append((as_matrix(evidence, names).cpu()[known], candidates.kinds.cpu()[known], targets[known]))
+        parts.append([x.cpu()[~targets.isnan()] for x in (as_matrix(evidence, names), kinds, targets)])
     x, kinds, targets = (torch.cat(field) for field in zip(*parts, strict=True))
-    shared, own = torch.zeros(len(names), requires_grad=True), torch.zeros(len(KINDS), len(names), requires_grad=True)
-    stiffness = torch.tensor([0.02] + [1.0] * (len(names) - 1))  # each kind is free to have its own bias
+    shared, own = torch.zeros(len(names), requires_grad=True), torch.zeros(count, len(names), requires_grad=True)
+    stiffness = torch.tensor([bias_stiffness] + [1.0] * (len(names) - 1))
     optimiser = torch.optim.LBFGS([shared, own], max_iter=400, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:

@@ -1,7 +1,8 @@
-"""The recipe of the shipped model: pose, the locator, the verbs, and last the calibrator."""
+"""The recipe of the shipped model: pose, the locator, the verbs, and last the calibrator and the phrase probes."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -29,6 +30,7 @@ from prtt.pretrained.language import CaptionEncoder, bert_vectors
 from prtt.runtime.backbones import Backbones
 from prtt.runtime.devices import to_device
 from prtt.runtime.int8_ranges import calibrate, calibration_photos
+from prtt.scoring.calibrator import Calibrator
 from prtt.scoring.captions import Captions
 from prtt.scoring.phrase_table import PhraseBank, PhraseTable
 from prtt.training.data.datasets import read_labels, read_photos
@@ -43,6 +45,7 @@ from prtt.training.pose_loss import in_box_shares, pck
 from prtt.training.pretrain import calibration
 from prtt.training.pretrain.calibration import Case
 from prtt.training.pretrain.locator import Sought, evident, share_found, sought_objects, train_locator
+from prtt.training.pretrain.phrase_probes import fit_probes, labelled_statements
 from prtt.training.pretrain.pose import crop_people, estimate, train_pose
 from prtt.training.pretrain.verbs import VerbTraining
 
@@ -104,7 +107,9 @@ class DefaultRecipe(VerbTraining):
             for x in (self.files.vcoco_photos, self.files.pose_photos)
         )
         vcoco, hake, vrd = (read_labels(job, job.data / x) for x in (self.files.vcoco, self.files.hake, self.files.vrd))
-        statements = calibration.read_statements(job.data / (self.files.statements or calibration.STATEMENTS), job.data)
+        own = self.files.statements
+        files = [calibration.STATEMENTS, calibration.REPORTED] if own is None else [job.data / own]
+        statements, all_statements = (calibration.read_statements(x, job.data) for x in (files[:1], files))
 
         frozen, device = self.model.frozen, training_device()
         texts = job.kept("captions", partial(_captions, frozen.siglip, job.max_steps))
@@ -132,10 +137,11 @@ class DefaultRecipe(VerbTraining):
         }
         network.config = network.config.model_copy(update={"scoring": self.final_scoring, "provenance": provenance})
         cases = list(calibration_cases(store, captions, seen, statements, unseen))
-        calibrator = calibration.fit_calibrator(cases, self.reticence)
+        model = Model(network, ranges, texts, calibration.fit_calibrator(cases, self.reticence))
         frozen = frozen.model_copy(update={"image_side": self.final_side})
         network.config = network.config.model_copy(update={"frozen": frozen})
-        return Model(network, ranges, texts, calibrator)
+        store = FeatureStore(job.work / "final-features", network, Backbones(frozen, ranges, device, maps=False))
+        return with_checks(model, list(calibration_cases(store, captions, [], all_statements, unseen)), captions)
 
     def _check(self, job: Job) -> None:
         if not job.data.is_dir():
@@ -200,6 +206,14 @@ class DefaultRecipe(VerbTraining):
         return {}
 
 
+def with_checks(model: Model, cases: Sequence[Case], captions: Captions) -> Model:
+    """With the box check and the phrase probes, which `everyday` applies after the calibrator."""
+    cases, calibrator = [case for case in cases if case.candidates.evidence is not None], Calibrator(model.calibrator)
+    probes = fit_probes(labelled_statements(cases, calibrator), captions)
+    weights = model.calibrator | calibration.fit_box_check(cases, calibrator)
+    return replace(model, calibrator=weights, phrase_probes=probes)
+
+
 def calibration_cases(
     store: FeatureStore,
     captions: Captions,
@@ -236,7 +250,8 @@ def calibration_cases(
         # Every labelled object is located, however unlikely, as it is when a user types it.
         labelled = usual.new_tensor([any(key in each.truth for each in people) for key in table.vocabulary.entries])
         table.locate_from = usual.masked_fill((labelled > 0) & usual.isfinite(), -torch.inf)
-        yield case(on_everyday, photo, partial(calibration.by_statements, people, examples.get(photo)))
+        labeller = partial(calibration.by_statements, people, examples.get(photo))
+        yield case(on_everyday, photo, labeller)._replace(boxed=examples.get(photo))
 
 
 def _trained(job: Job, name: str, part: nn.Module | None, train: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
