@@ -7,6 +7,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from prtt import Detector  # noqa: F401 (before PyTorch, as in the README, so that it sets how idle threads wait)
+
+# isort: split
 import commands
 import gpu
 import photos

@@ -1,5 +1,6 @@
 """Who does what to which object, and with which body part."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from prtt.core.errors import PrttError
@@ -28,4 +29,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'prtt' has no attribute {name!r}")
     from importlib import import_module
 
+    if name == "Detector":
+        # PyTorch's idle threads spin for milliseconds on the cores that OpenVINO needs next. It reads this as it loads.
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     return getattr(import_module(_HOMES[name]), name)

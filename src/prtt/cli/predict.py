@@ -78,7 +78,7 @@ def predict(
     from prtt.batch.report import Report
     from prtt.batch.run import Batch
     from prtt.batch.sources import find_sources, header_errors
-    from prtt.runtime.processes import ProcessGroup, shorten_spinning
+    from prtt.runtime.processes import ProcessGroup
 
     options = {
         "vocabulary": vocabulary,
@@ -110,7 +110,6 @@ def predict(
                 report.problem(error)
             raise typer.Exit(1)
 
-        shorten_spinning()
         with _long_lived():
             from prtt import Detector  # last, so that a mistake in a path is reported without waiting for it
 

@@ -8,7 +8,6 @@ from typer import Option
 
 from prtt.cli.options import DetectorName, Device, Fast, ModelFolder
 from prtt.core.errors import needs_extra
-from prtt.runtime.processes import shorten_spinning
 from prtt.web.limits import Limits
 
 _USUAL = Limits()
@@ -41,7 +40,6 @@ def serve(
     with server.listen(host, port) as listener:  # first, so that a port in use is reported without a wait
         typer.echo("Loading the model...", err=True)
 
-        shorten_spinning()
         from prtt import Detector
 
         loaded = Detector.from_pretrained(model, detector=detector, device=device, fast=fast)

@@ -13,11 +13,6 @@ T = TypeVar("T")
 _PATIENCE = timedelta(days=7)  # one process may be given hours more video than another
 
 
-def shorten_spinning() -> None:
-    """PyTorch's idle threads spin for milliseconds on the cores that OpenVINO needs next. Call this before it loads."""
-    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-
-
 class ProcessGroup(NamedTuple):
     rank: int = 0
     size: int = 1
