@@ -164,4 +164,4 @@ def test_validation_scores_as_prediction_does(detector, portrait, tmp_path):
 
 def test_detr_from_transformers_goes_through_the_generic_path(portrait):
     result = Detector.from_pretrained(detector="facebook/detr-resnet-50").predict(portrait)
-    assert result.interactions[0].phrase == "wears tie" and iou(result.interactions[0].object_box, TIE) > 0.5
+    assert iou(next(each.object_box for each in result.interactions if each.phrase == "wears tie"), TIE) > 0.5

@@ -61,10 +61,10 @@ class Overlaps(NamedTuple):
         }
 
     def follows(self, scores: Tensor, rows: Tensor, detected: Tensor) -> Tensor:
-        """Which of N statements come after a better one of their person or, with a `detected` object, of their pair."""
+        """Which of N statements come after a better one of their person: for a `detected` object, about its class."""
         of_pair = scores.new_zeros(self.alone.shape).scatter_reduce(0, rows, scores, "amax")
-        of_person = (self.same_person * of_pair).amax(1)
-        return scores < torch.where(detected, of_pair, of_person)[rows]
+        rivals = self.same_person & (self.same_class | ~detected[:, None])
+        return scores < (rivals * of_pair).amax(1)[rows]
 
     def without_vaguer(self, scores: Tensor) -> Tensor:
         """ "Reads" gives way to "reads book" if that is about as sure, and lends it its score."""
