@@ -12,7 +12,6 @@ from prtt import Detector
 from prtt.core.vocabulary import Entry, Vocabulary
 from prtt.model.folder import SHIPPED, Model
 from prtt.scoring.box_check import box_evidence, box_odds
-from prtt.scoring.evidence import Cells
 from prtt.scoring.nms import Overlaps
 from prtt.scoring.phrase_probes import INPUTS, PhraseProbes
 from prtt.training.pretrain.phrase_probes import Labelled, fit_probes
@@ -42,11 +41,13 @@ def test_a_box_is_judged_by_the_other_queries():
     chances = torch.zeros(3, 81)
     chances[:, 5] = torch.tensor([0.6, 0.3, 0.1])
     pairs = SimpleNamespace(object_boxes=proposals[None, [0, 2]], object_classes=torch.tensor([[5, 5]]))
-    cells, evidence = Cells(torch.tensor([0, 0, 1]), torch.zeros(3)), defaultdict(lambda: torch.tensor([7.0, 7, 9]))
-    found = box_evidence(pairs, proposals, chances, torch.tensor([[200.0, 200]]), cells, evidence)
+    size, evidence = torch.tensor([[200.0, 200]]), defaultdict(lambda: torch.tensor([7.0, 7, 9, 1]))
+    found = box_evidence(pairs, proposals, chances, size, torch.tensor([0, 0, 1, 2]), evidence)
     assert (3 * found["agreeing"]).exp().tolist() == pytest.approx([0.9, 0.1], abs=2e-3)
     assert found["part"].tolist() == pytest.approx([0, 0.6])
     assert found["name"].tolist() == [7, 9]
+    without_cells = box_evidence(pairs, proposals, chances, size, torch.arange(0), defaultdict(lambda: torch.zeros(0)))
+    assert without_cells["name"].tolist() == [0, 0]
 
 
 def test_only_a_box_of_a_coco_object_moves_a_score():

@@ -111,6 +111,7 @@ class Pipeline(nn.Module):
         names = name_shares(of_object, self.table.nouns[pairs.object_classes[0]], self.table.bank)
         looks = Looks(fits, Fits.of(of_pair, self.table), names, placements, located)
         cells, valid = self._cells(pairs)
+        places = torch.where(valid, cells.rows, len(located))
         # A box that one entry asked for must not bring in another, or typed phrases would depend on each other.
         valid = valid & (~located[cells.rows] | wanted[pairs.person_index[0, cells.rows], cells.entries])
         kinds, evidence = gather_evidence(self.table, cells, outputs.scores[0], pairs, people, crops, looks)
@@ -118,7 +119,7 @@ class Pipeline(nn.Module):
         boxes = None
         if features.proposals is not None and features.chances is not None and self.table.vocabulary.unprompted:
             boxes = box_evidence(
-                pairs, features.proposals[0], features.chances[0], features.scene.extent, cells, evidence
+                pairs, features.proposals[0], features.chances[0], features.scene.extent, places, evidence
             )
         return Candidates(outputs, cells, valid, kinds, evidence, embeddings, boxes)
 

@@ -6,19 +6,19 @@ The best query's score is a poor guide: DETR spreads a real object over several 
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from prtt.core.classes import OBJECTS
 from prtt.model.detections import PERSON_CLASS
 from prtt.model.pairs import Pairs
 from prtt.nn.boxes import areas, iou, shared_area
-from prtt.scoring.evidence import Cells
 
 _SHARED = (
     *("object_score", "object_size", "object_unseen", "object", "object_share", "name", "name_share"),
     *("interaction", "person_score", "person_size", "peak", "box_agreement", "missed"),
 )
-"""The calibrator's evidence that is the same for all of a pair's statements."""
+"""The calibrator's evidence that is about a pair, whichever its verb."""
 _POWER, _NEUTRAL = 1.5, 0.55
 
 
@@ -27,9 +27,12 @@ def is_checked(classes: Tensor) -> Tensor:
 
 
 def box_evidence(
-    pairs: Pairs, proposals: Tensor, chances: Tensor, size: Tensor, cells: Cells, evidence: dict[str, Tensor]
+    pairs: Pairs, proposals: Tensor, chances: Tensor, size: Tensor, places: Tensor, evidence: dict[str, Tensor]
 ) -> dict[str, Tensor]:
-    """By name, each [Q]. DETR's K queries gave `proposals` [K, 4] and `chances` [K, classes and "nothing"]."""
+    """By name, each [Q]. DETR's K queries gave `proposals` [K, 4] and `chances` [K, classes and "nothing"].
+
+    `places` [N] is the pair that each cell of `evidence` belongs to, or Q for padding. A pair may have no cell.
+    """
     boxes, classes = pairs.object_boxes[0], pairs.object_classes[0].clamp_max(len(OBJECTS))
     alike, nothing = chances.T[classes], chances[:, -1]
     overlap, shared = iou(boxes[:, None], proposals), shared_area(boxes[:, None], proposals)
@@ -53,9 +56,9 @@ def box_evidence(
         "renamed": (overlap * (chances[:, :-1].amax(1) - alike)).amax(1),
         "size": (areas(boxes) / size.prod()).log() / 4 + 1,
     }
-    numbers = torch.arange(len(cells.rows), device=classes.device)
-    cell = torch.zeros_like(classes).scatter_reduce(0, cells.rows, numbers, "amax")
-    return found | {name: evidence[name][cell] for name in _SHARED}
+    numbers = torch.arange(len(places), device=classes.device)
+    cell = classes.new_zeros(len(classes) + 1).scatter_reduce(0, places, numbers, "amax")[:-1]
+    return found | {name: F.pad(evidence[name], (0, 1))[cell] for name in _SHARED}
 
 
 def box_odds(logits: Tensor, classes: Tensor) -> Tensor:
